@@ -1,0 +1,84 @@
+"""Runs a model's graph on checked tasks, in chunks that stay in the processor's cache."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..data.choices import Choices
+from ..data.design import Design
+from ..errors import InputError
+from ..manifest import Manifest
+from ..noise import PREDICTION_DRAWS, SUMMARY_DRAWS, serving_noise
+from ..runtime import Runtime
+
+_CHUNK_ELEMENTS = 2**17
+_THREADS = min(os.cpu_count() or 1, 8)
+_POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="tastemix-engine")
+
+T = TypeVar("T")
+
+
+class Engine:
+    def __init__(self, manifest: Manifest, graph: bytes, training_table: Callable[[], Any] | None) -> None:
+        self.manifest, self.inputs, self.can = manifest, manifest.inputs, manifest.capabilities
+        self.design = Design(manifest.spec, manifest.inputs)
+        self.training_table = training_table
+        self.prediction_draws, self.summary_draws = (
+            (PREDICTION_DRAWS, SUMMARY_DRAWS) if self.can.noise else (8, 8)
+        )
+        self._runtime = Runtime(graph)
+
+    def run(
+        self, outputs: tuple[str, ...], choices: Choices, tasks: np.ndarray, **given: np.ndarray
+    ) -> list[np.ndarray]:
+        """The outputs for some tasks, each with one row per task."""
+        given |= {
+            name: getattr(choices, name)[tasks] for name in ("attributes", "context", "available", "codes")
+        }
+        return self._run(outputs, len(tasks), given)
+
+    def tastes(self, outputs: tuple[str, ...], context: np.ndarray) -> list[np.ndarray]:
+        """Outputs that depend on the characteristics alone, on the draws that summaries use."""
+        draws = serving_noise(self.can.noise, SUMMARY_DRAWS if self.can.noise else 1)
+        return self._run(outputs, len(context), {"context": context, "draws": draws})
+
+    def _run(self, outputs: tuple[str, ...], rows: int, given: dict[str, np.ndarray]) -> list[np.ndarray]:
+        found = self._runtime.run(outputs, given).values()
+        return [
+            array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:]))
+            for array in found
+        ]
+
+    def check_finite(
+        self, choices: Choices, tasks: np.ndarray, values: np.ndarray, terms: bool = True
+    ) -> None:
+        """Refuse tasks with no finite answer, naming the term at fault where there is one."""
+        if np.isfinite(values).all():
+            return
+        if terms:
+            self.design.checked_terms(choices)
+            choices.tasks.table.raise_problems()
+        broken = np.zeros(len(choices), dtype=bool)
+        broken[tasks] = ~np.isfinite(values).reshape(len(tasks), -1).all(axis=1)
+        raise InputError("not_finite", f"The model has no finite answer in {choices.tasks.name(broken)}.")
+
+
+def in_chunks(work: Callable[[np.ndarray], T], items: np.ndarray, elements_each: int) -> Iterator[T]:
+    """`work` on consecutive chunks of `items`, in order, a few at a time in parallel."""
+    size = max(1, _CHUNK_ELEMENTS // max(elements_each, 1))
+    if len(items) <= size:
+        yield work(items)
+        return
+    wave = size * _THREADS * 8
+    for first in range(0, len(items), wave):
+        starts = range(first, min(first + wave, len(items)), size)
+        yield from _POOL.map(work, [items[start : start + size] for start in starts])
+
+
+def joined(
+    work: Callable[[np.ndarray], list[np.ndarray]], items: np.ndarray, elements_each: int
+) -> list[np.ndarray]:
+    return [np.concatenate(parts) for parts in zip(*in_chunks(work, items, elements_each), strict=True)]

@@ -1,0 +1,80 @@
+"""Cut a population by columns, expressions or quantile bins."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from .. import limits
+from ..data.choices import Choices
+from ..data.columns import Labels
+from ..errors import TooLargeError
+from ..manifest import Record
+from ..spec.expressions import Formula, quote
+from ..spec.labels import distinct_labels, label_key
+from ..spec.section import Section
+from .distribution import weighted_quantiles
+from .population import Selection
+
+
+class Bins(Section):
+    column: str
+    bins: Annotated[int, Field(ge=2, le=100)]
+    """How many groups of about equal weight."""
+
+
+Cut = Formula | Bins
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+class SummaryQuery(Selection):
+    by: Annotated[list[Cut], BeforeValidator(_listed, json_schema_input_type=Cut | list[Cut])] = Field(
+        default=[], max_length=10
+    )
+    """Also answer for each segment that these columns, expressions or bins make."""
+
+
+class Segment(Record):
+    group: dict[str, Any]
+
+
+def segments(choices: Choices, by: list[Cut]) -> list[tuple[dict[str, Any], np.ndarray]]:
+    """Each combination of values that has any weight, with its tasks."""
+    if not by:
+        return []
+    cuts = {cut if isinstance(cut, str) else cut.column: _labels(choices, cut) for cut in by}
+    choices.tasks.table.raise_problems()
+    weighed = np.flatnonzero(choices.weight > 0)
+    codes = np.stack([labels.codes[weighed] for labels in cuts.values()], axis=1)
+    groups, group_of = np.unique(codes, axis=0, return_inverse=True)
+    if len(groups) > limits.SEGMENTS:
+        raise TooLargeError(
+            "too_large",
+            f"'by' makes {len(groups):,} segments; the limit is {limits.SEGMENTS}. Use quantile bins.",
+        )
+    return [
+        (
+            {name: [*cuts[name].names, None][code] for name, code in zip(cuts, group, strict=True)},
+            weighed[group_of == number],
+        )
+        for number, group in enumerate(groups)
+    ]
+
+
+def _labels(choices: Choices, cut: Cut) -> Labels:
+    """A label per task. Empty cells make a segment of their own."""
+    tasks = choices.tasks
+    if isinstance(cut, Bins):
+        values = tasks.numbers(quote(cut.column), "by")
+        edges = np.unique(weighted_quantiles(values, choices.weight, np.arange(1, cut.bins) / cut.bins))
+        names = [f"up to {edge:g}" for edge in edges] + [f"over {edges[-1]:g}"]
+        return Labels(np.searchsorted(edges, values), names)
+    labels = tasks.table.evaluate(cut).labels()
+    if labels.names and isinstance(labels.names[0], str):
+        names = distinct_labels(labels.names)
+        position = {label_key(name): code for code, name in enumerate(names)}
+        labels = Labels(labels.translate(lambda label: position[label_key(label)], -1), names)
+    return Labels(tasks.one_per_task(labels.codes, f"by ('{cut}')"), labels.names)

@@ -1,0 +1,124 @@
+"""A file's bytes as a typed table: CSV or TSV (plain or gzipped), Parquet or xlsx."""
+
+import csv
+import gzip
+import io
+import zipfile
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from .. import limits
+from ..errors import InputError, TooLargeError, some
+from .cells import with_numbers
+
+_SEPARATORS = ",\t;|"
+_LINES_TO_SAMPLE = 50
+_READ_FAILURES = (
+    pl.exceptions.PolarsError,
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    gzip.BadGzipFile,
+    zlib.error,
+    csv.Error,
+    EOFError,
+)
+
+
+def read_table(source: bytes | str | Path) -> pl.DataFrame:
+    """Read a file, given as its path or its bytes. The content decides the format, never the name."""
+    content = source if isinstance(source, bytes) else Path(source).read_bytes()
+    try:
+        table = _read(content)
+    except _READ_FAILURES as error:
+        reason = str(error).partition("\n")[0]
+        raise _unreadable(f"The file is damaged, or is not CSV, TSV, Parquet or xlsx: {reason}") from None
+    if table.is_empty():
+        raise _unreadable("The file has no rows of data.")
+    return table
+
+
+def _unreadable(detail: str) -> InputError:
+    return InputError("unreadable_file", detail)
+
+
+def _read(content: bytes) -> pl.DataFrame:
+    if content.startswith(b"\x1f\x8b"):
+        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limits.FILE_BYTES + 1)
+    _check_size(len(content))
+    if content.startswith(b"PAR1"):
+        rows = pl.scan_parquet(io.BytesIO(content)).select(pl.len()).collect().item()
+        _check_size(rows * len(pl.read_parquet_schema(io.BytesIO(content))))
+        return pl.read_parquet(content)
+    if content.startswith(b"PK\x03\x04"):
+        return with_numbers(_under_header(_spreadsheet_cells(content)), separator=None)
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise _unreadable(f"Line {line} is not UTF-8 text. Save the file as 'CSV UTF-8' or xlsx.") from None
+    return _delimited(text)
+
+
+def _check_size(size: int) -> None:
+    if size > limits.FILE_BYTES:
+        raise TooLargeError("too_large", f"Unpacked, the file is over {limits.FILE_BYTES // 2**30} GiB.")
+
+
+def _spreadsheet_cells(content: bytes) -> pl.DataFrame:
+    _check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+    workbook = fastexcel.read_excel(content)
+    sheets = (workbook.load_sheet(name, header_row=None, dtypes="string") for name in workbook.sheet_names)
+    tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
+    if len(tables) != 1:
+        found = some([sheet.name for sheet in tables]) or "none"
+        raise _unreadable(f"The workbook must have one sheet with a table. Sheets with one: {found}.")
+    return pl.DataFrame(tables[0])
+
+
+def _delimited(text: str) -> pl.DataFrame:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    lines = text[: 2**22].split("\n", _LINES_TO_SAMPLE)[:_LINES_TO_SAMPLE]
+    separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
+    width = max(map(len, csv.reader(lines, delimiter=separator)), default=0)
+    if width < 2:
+        raise _unreadable("Found no columns. Separate them with commas, semicolons or tabs.")
+    # One spare column catches cells that overflow a row.
+    schema = {str(position): pl.String for position in range(width + 1)}
+    padded = separator * width + "\n" + text
+    cells = pl.read_csv(
+        padded.encode(), has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True
+    )
+    return with_numbers(_under_header(cells), separator)
+
+
+def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
+    """How many lines a separator cuts into one same number of cells, and that number."""
+    widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1)
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+
+def _under_header(cells: pl.DataFrame) -> pl.DataFrame:
+    """Drop blank rows and any title, and name the columns after the header row."""
+    cells = cells.select(pl.all().str.strip_chars().replace("", None))
+    cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if cells.is_empty():
+        return cells
+    filled = [sum(cell is not None for cell in row) for row in cells.head(_LINES_TO_SAMPLE).rows()]
+    header_row = next(row for row, count in enumerate(filled) if count > max(filled) * 2 / 3)
+    header, body = cells.row(header_row), cells.slice(header_row + 1)
+    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise _unreadable(
+            f"The header repeats the column name {some(repeated)}. The first full row must name each column once."
+        )
+    last_named = max(position for position, name in enumerate(header) if name)
+    for column in body.get_columns()[last_named + 1 :]:
+        if len(rows := column.is_not_null().arg_true() + 1):
+            raise _unreadable(
+                f"There are more cells than column names in row {some(rows)} of the data. "
+                "Name every column, and put quotes round cells that contain the separator."
+            )
+    return body.select(pl.nth(position).alias(name) for position, name in enumerate(header) if name)

@@ -1,0 +1,124 @@
+"""The grid of tasks by alternatives, and how values are read into it from the table's rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import limits
+from ..errors import InputError, TooLargeError, some
+from ..spec.data import DataSpec
+from ..spec.expressions import quote
+from ..spec.labels import label_key, label_order
+from .table import Table
+
+Reader = Callable[[Table, np.ndarray], np.ndarray]  # (table, needed rows) to a number per row
+
+
+class View(NamedTuple):
+    """Rows of a table, and the cell of the grid that each one fills."""
+
+    table: Table
+    tasks: np.ndarray
+    slots: np.ndarray | int
+
+
+@dataclass
+class Tasks:
+    data: DataSpec
+    table: Table
+    of_row: np.ndarray  # each row's task
+    first_row: np.ndarray  # [N]
+
+    def __len__(self) -> int:
+        return len(self.first_row)
+
+    def ids(self, columns: list[str], which: Any = slice(None)) -> list[Any]:
+        """Each task's value in the id columns, or else its row number."""
+        rows = self.first_row[which]
+        if not columns:
+            return (self.table.rows[rows] + 1).tolist()
+        cells = [self.table.column(name).take(rows).cells() for name in columns]
+        return cells[0] if len(cells) == 1 else [list(parts) for parts in zip(*cells, strict=True)]
+
+    def records(self) -> tuple[np.ndarray, list[dict[str, Any]]]:
+        """The tasks in the order of the table, and a record with each one's ids."""
+        order = np.argsort(self.first_row)
+        records = [{"task": task} for task in self.ids(self.data.task, order)]
+        if self.data.person:
+            for record, person in zip(records, self.ids(self.data.person, order), strict=True):
+                record["person"] = person
+        self.table.raise_problems()
+        return order, records
+
+    def name(self, which: np.ndarray) -> str:
+        """Tasks as the user knows them."""
+        found = np.flatnonzero(which)
+        if self.data.layout == "wide":
+            return self.table.name_rows(which)
+        columns = self.data.person + self.data.task
+        first = self.ids(columns, found[:5])
+        count = f"{len(found):,} tasks, such as" if len(found) > 1 else "the task"
+        return f"{count} {'/'.join(columns)} = {some(first)}"
+
+    def one_per_task(self, values: np.ndarray, what: str) -> np.ndarray:
+        """Reduce a value per row to a value per task, which all its rows must share."""
+        first = values[self.first_row]
+        differing = np.bincount(self.of_row, values != first[self.of_row], len(self)) > 0
+        if differing.any():
+            self.table.report(
+                "varies_within_task", f"{what} differs between the rows of {self.name(differing)}."
+            )
+        return first
+
+    def read(self, reader: Reader, needed: np.ndarray, what: str) -> np.ndarray:
+        return self.one_per_task(reader(self.table, needed[self.of_row]), what)
+
+    def numbers(self, text: str, field: str) -> np.ndarray:
+        return self.one_per_task(self.table.numbers(text), f"{field} ('{text}')")
+
+    def units(self, columns: list[str], field: str) -> np.ndarray:
+        """Number the tasks' ids from 0, in order of id."""
+        return self.one_per_task(numbered(self.table, columns), field)
+
+
+@dataclass
+class Grid:
+    tasks: Tasks
+    names: list[str]
+    alternative: np.ndarray  # [N,J], into `names`; -1 in a slot that the task does not fill
+    available: np.ndarray  # [N,J]
+    chosen: np.ndarray | None  # [N], a slot
+    views: list[View]
+    added: np.ndarray  # [N,J], true for an outside option with no row of its own
+
+    def read(self, reader: Reader, needed: np.ndarray, what: str) -> np.ndarray:
+        """One attribute of every alternative."""
+        values = np.zeros(needed.shape)
+        for table, tasks, slots in self.views:
+            values[tasks, slots] = reader(table, needed[tasks, slots])
+        if (borrowed := needed & self.added).any():
+            what = f"{what}, which the outside option needs,"
+            values += borrowed * self.tasks.read(reader, borrowed.any(axis=1), what)[:, None]
+        return values
+
+
+def numbered(table: Table, columns: list[str], complete: bool = True) -> np.ndarray:
+    numbers = np.zeros(len(table), dtype=np.int64)
+    for name in columns:
+        labels = table.labels(name) if complete else table.column(name).labels()
+        numbers = np.unique(numbers * (len(labels.names) + 1) + labels.codes, return_inverse=True)[1]
+    return numbers
+
+
+def labels_present(table: Table, column: str, needed: np.ndarray | bool = True) -> list[Any]:
+    labels = table.labels(column, needed)
+    return [labels.names[code] for code in np.unique(labels.codes[labels.codes >= 0])]
+
+
+def check_cells(cells: int) -> None:
+    if cells > limits.CELLS:
+        raise TooLargeError(
+            "too_large", f"Tasks x alternatives x terms is over the limit of {limits.CELLS:,}."
+        )

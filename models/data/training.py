@@ -1,0 +1,168 @@
+"""A table and a spec, checked together and ready to fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import limits
+from ..errors import InputError, Problem, TooLargeError, some, suggest
+from ..spec.options.base import Names
+from ..spec.spec import Spec
+from .choices import Choices, read_choices
+from .design import Design
+from .identification import advantages, unidentified
+from .inputs import Inputs, learn_inputs
+from .layouts import lay_out
+from .split import split_tasks
+from .table import Table
+
+_FEW_CLUSTERS = 30
+
+
+@dataclass(frozen=True)
+class Training:
+    spec: Spec
+    design: Design
+    names: Names
+    choices: Choices
+    chosen: np.ndarray  # [N]
+    terms: np.ndarray  # [N,J,K]
+    traits: np.ndarray  # [N,Z]
+    person: np.ndarray  # [N]
+    cluster: np.ndarray  # [N]
+    parts: dict[str, np.ndarray]  # train, validation and test to their tasks
+    term_scale: np.ndarray  # [K], how much each term typically differs between alternatives
+    warnings: list[Problem]
+
+    def counts(self) -> dict[str, Any]:
+        grid = self.choices.grid
+        chosen = np.bincount(
+            grid.alternative[np.arange(len(self.chosen)), self.chosen], minlength=len(grid.names)
+        )
+        return {
+            "people": int(self.person.max()) + 1,
+            "tasks": len(self.chosen),
+            "choices": dict(list(zip(grid.names, chosen.tolist(), strict=True))[: limits.ALTERNATIVES]),
+        }
+
+
+def prepare(table: Any, spec: Spec) -> Training:
+    """Find every mistake that can be seen without fitting."""
+    grid = lay_out(Table(table, spec.data.variables), spec.data, known=None, with_choices=True)
+    tasks, inputs = grid.tasks, learn_inputs(spec, grid)
+    choices = read_choices(grid, inputs)
+    person = choices.people()
+    cluster = tasks.units(spec.data.cluster, "cluster") if spec.data.cluster else person
+    for name in spec.characteristics:
+        tasks.table.column(name)  # a misspelt one is a mistake even where the model would not read it
+    if not tasks.table.problems:
+        _check_people(spec, choices, inputs, person, cluster)
+    tasks.table.raise_problems()
+
+    design = Design(spec, inputs)
+    terms, traits = design.checked_terms(choices), design.traits(np, choices.context)
+    tasks.table.raise_problems()
+    names = Names(design.coefficients, design.trait_names, spec.fixed)
+    _check_parameters(spec, names)
+    parts = split_tasks(spec, choices, cluster)
+    assert grid.chosen is not None
+    train = parts["train"]
+    gaps = advantages(terms[train], grid.available[train], grid.chosen[train])
+    _check_identified(spec, names, gaps, traits[train])
+    _record_ranges(choices, train)
+    scale = np.sqrt(np.einsum("njk,njk->k", gaps, gaps) / np.maximum(np.count_nonzero(gaps, axis=(0, 1)), 1))
+    training = Training(
+        spec, design, names, choices, grid.chosen, terms, traits, person, cluster, parts,
+        term_scale=np.where(scale > 0, scale, 1.0), warnings=[],
+    )  # fmt: skip
+    training.warnings.extend(_warnings(training))
+    return training
+
+
+def _check_people(
+    spec: Spec, choices: Choices, inputs: Inputs, person: np.ndarray, cluster: np.ndarray
+) -> None:
+    finer = "make 'person' finer (the id and the trip purpose, say) with the id as 'cluster'"
+    constant = [
+        ("The weight", choices.weight, f"Give each person one weight, or {finer}."),
+        ("The cluster", cluster, "If person ids restart in each cluster, list both columns in 'person'."),
+    ]
+    for position, column in enumerate(inputs.context):
+        if column.characteristic and spec.model.has_random_tastes:
+            remedy = (
+                f"Tastes are drawn once per person, so use it in an interaction in the utility, or {finer}."
+            )
+            constant.append((f"The characteristic '{column.name}'", choices.context[:, position], remedy))
+    first_task = np.unique(person, return_index=True)[1]
+    for what, values, remedy in constant:
+        if len(people := np.unique(person[values != values[first_task][person]])):
+            ids = some(choices.tasks.ids(spec.data.person, first_task[people[:5]]))
+            detail = f"{what} varies within {len(people):,} of the people, such as {ids}. {remedy}"
+            choices.tasks.table.report("varies_within_person", detail)
+
+
+def _check_parameters(spec: Spec, names: Names) -> None:
+    parameters = spec.model.parameters(names)
+    if len(parameters) > limits.PARAMETERS:
+        raise TooLargeError("too_large", f"A model may have at most {limits.PARAMETERS:,} named parameters.")
+    if len(set(parameters)) < len(parameters):
+        raise InputError(
+            "invalid_field", "Two parameters would have one name. Use no dots in coefficient names."
+        )
+    problems = [
+        Problem(
+            "unknown_name", f"{field}: '{name}' is not a parameter of this model. {suggest(name, parameters)}"
+        )
+        for field, values in (("fixed", spec.fixed), ("start", spec.start))
+        for name in values
+        if name not in parameters
+    ]
+    if problems:
+        raise InputError.of(problems)
+
+
+def _check_identified(spec: Spec, names: Names, gaps: np.ndarray, traits: np.ndarray) -> None:
+    if not gaps.any():
+        raise InputError("not_identified", "No term differs between the alternatives of any training task.")
+    if not spec.model.has_coefficients:
+        return
+    pinned = spec.model.pinned(names)
+    shifts = {
+        f"{name}.{trait}": (names.coefficients.index(name), names.traits.index(trait))
+        for name, shifting in spec.model.shifts(names).items()
+        for trait in shifting
+        if f"{name}.{trait}" not in spec.fixed
+    }
+    free = np.array([name not in pinned for name in names.coefficients])
+    if problems := unidentified(names.coefficients, gaps, traits, shifts, free):
+        raise InputError.of(problems)
+
+
+def _record_ranges(choices: Choices, train: np.ndarray) -> None:
+    for column, values, needed in choices.columns():
+        if len(seen := np.broadcast_to(values, needed.shape)[train][needed[train]]):
+            column.low, column.high = float(seen.min()), float(seen.max())
+
+
+def _warnings(training: Training) -> list[Problem]:
+    spec, choices, train = training.spec, training.choices, training.parts["train"]
+    found = []
+    read = {use.name for target in spec.utilities for use in spec.uses(target)}
+    read.update(spec.model.characteristics_used(list(spec.characteristics)))
+    if unused := [name for name in spec.characteristics if name not in read]:
+        detail = f"This model does not use the characteristics {some(unused, 10)}."
+        found.append(Problem("unused_characteristics", detail))
+    found += choices.tasks.table.unmatched.values()
+    held_out = np.setdiff1d(np.arange(len(choices)), train)
+    if np.isin(training.cluster[held_out[choices.weight[held_out] > 0]], training.cluster[train]).any():
+        detail = "Some people have choices both in and out of training, so held-out scores flatter the model."
+        found.append(Problem("split_by_row", detail))
+    if unseen := np.array(training.names.traits)[np.ptp(training.traits[train], axis=0) == 0].tolist():
+        detail = f"{some(unseen)} does not vary among the training people, so its effect was not learned."
+        found.append(Problem("constant_characteristic", detail))
+    clusters = len(np.unique(training.cluster[train]))
+    if (spec.data.person or spec.data.cluster) and clusters < _FEW_CLUSTERS:
+        detail = f"With only {clusters} people or clusters, clustered standard errors are too small."
+        found.append(Problem("few_clusters", detail))
+    return found

@@ -1,0 +1,62 @@
+"""Errors that a user can act on. Each has a stable code and a message that names the cause."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+
+class Problem(NamedTuple):
+    code: str
+    detail: str
+
+
+class TastemixError(Exception):
+    def __init__(self, code: str, detail: str, problems: Sequence[Problem] = ()) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.problems = list(problems) or [Problem(code, detail)]
+
+
+class InputError(TastemixError):
+    """The spec, the table or the question is wrong."""
+
+    @classmethod
+    def of(cls, problems: Iterable[Problem]) -> "InputError":
+        distinct = list(dict.fromkeys(problems))
+        return cls(distinct[0].code, "\n".join(problem.detail for problem in distinct), distinct)
+
+    @classmethod
+    def of_validation(cls, errors: Iterable[Mapping[str, Any]]) -> "InputError":
+        """Restate pydantic's errors as one sentence per field."""
+        return cls.of(_restate(error) for error in errors)
+
+
+class TooLargeError(InputError):
+    """The input is past a stated limit."""
+
+
+class FitError(TastemixError):
+    """Estimation gave no usable model."""
+
+
+def _restate(error: Mapping[str, Any]) -> Problem:
+    field = ".".join(str(part) for part in error["loc"] if part != "body" and "[" not in str(part))
+    if error["type"] == "extra_forbidden":
+        return Problem("unknown_field", f"{field}: there is no such field.")
+    message = error["msg"].removeprefix("Value error, ")
+    return Problem("invalid_field", f"{field}: {message}" if field else message)
+
+
+def some(items: Sequence[Any] | Any, most: int = 5) -> str:
+    """The first few items as text, with a count of the rest."""
+    shown = ", ".join(str(item)[:60] for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists them."""
+    by_key = {candidate.casefold(): candidate for candidate in known}
+    if nearest := get_close_matches(name.casefold(), by_key, n=1):
+        return f"Did you mean '{by_key[nearest[0]]}'?"
+    return f"Choose from: {some(list(by_key.values()), 12)}." if by_key else "There are none."

@@ -1,0 +1,116 @@
+"""Fit a parametric family: several starts, each through rising numbers of draws."""
+
+import numpy as np
+import torch
+
+from ..data.training import Training
+from ..errors import FitError, Problem, some
+from ..families.parametric import ParametricFamily
+from ..kernel.draws import Draws
+from ..kernel.panel import Panel
+from ..manifest import Diagnostics
+from .inference import standard_errors
+from .likelihood import Likelihood
+from .outcome import Outcome, Progress
+from .quasi_newton import ACCURACY, Optimum, Point, climb, finish, outer_product_root
+
+_EARLY_STAGES = (64, 256)
+_ROUGH = 0.3  # the tolerance of an early stage, in standard errors
+_SAME_OPTIMUM = 0.1  # in log-likelihood
+
+
+def rough_estimates(
+    family: ParametricFamily, panel: Panel, seed: int, progress: Progress
+) -> tuple[np.ndarray, float]:
+    """Parameters and a log-likelihood that are good enough to start another model from."""
+    count = _EARLY_STAGES[0] if family.noise else 1
+    draws = Draws(family.noise, count, panel.units, seed, panel.device)
+    likelihood = Likelihood(family.to(panel.device), panel, draws, count, _precision(family), progress.tick)
+    point = _ascend([likelihood], family.start, _ROUGH if family.noise else 1e-3)
+    return likelihood.theta(point.values), point.log_likelihood
+
+
+def maximise(
+    family: ParametricFamily,
+    training: Training,
+    panel: Panel,
+    progress: Progress,
+    precision: torch.dtype | None = None,
+) -> Outcome:
+    spec, estimation = training.spec, training.spec.estimation
+    count = (estimation.draws or spec.model.default_draws) if family.noise else 1
+    precision = precision or _precision(family)
+    draws = Draws(family.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
+    counts = [stage for stage in _EARLY_STAGES if stage * 3 // 2 <= count] + [count]
+    family.to(panel.device)
+    stages = [Likelihood(family, panel, draws, stage, precision, progress.tick) for stage in counts]
+
+    random, starts = np.random.default_rng(estimation.seed), estimation.starts or spec.model.default_starts
+    points = []
+    for number in range(starts):
+        progress.begin(
+            "estimating", 0.05 + 0.65 * number / starts, 0.05 + 0.65 * (number + 1) / starts, ticks=60
+        )
+        start = family.another_start(random) if number else family.start | spec.start
+        points.append(_ascend(stages, start, ACCURACY[precision].tolerance))
+    best = max(points, key=lambda point: point.log_likelihood)
+    if not np.isfinite(best.log_likelihood):
+        raise FitError("not_finite", "The likelihood is not finite at the start. Check 'start' and 'fixed'.")
+
+    progress.begin("standard errors", 0.7, 0.85, ticks=len(best.values))
+    likelihood = stages[-1]
+    optimum = finish(likelihood, best)
+    theta = likelihood.theta(optimum.values)
+    with torch.no_grad():
+        family.theta.copy_(torch.as_tensor(theta * family.signs(theta)))
+    parameters, covariance = standard_errors(likelihood, optimum, training)
+    diagnostics = Diagnostics(
+        converged=optimum.converged,
+        draws=count if family.noise else None,
+        distance_to_optimum=optimum.distance,
+        starts=starts,
+        starts_at_best=sum(point.log_likelihood > best.log_likelihood - _SAME_OPTIMUM for point in points),
+    )
+    warnings = _warnings(optimum, np.array(family.names)[likelihood.free], diagnostics)
+    maximum = optimum.log_likelihood * panel.weight_scale
+    return Outcome(parameters, covariance, len(optimum.values), maximum, diagnostics, warnings)
+
+
+def _precision(family: ParametricFamily) -> torch.dtype:
+    """Simulation error dwarfs float32's rounding. Without simulation, float64 costs little."""
+    return torch.float32 if family.noise else torch.float64
+
+
+def _ascend(stages: list[Likelihood], start: dict[str, float], tolerance: float) -> Point:
+    first = stages[0]
+    values = first.family.vector(start, 0.0)[first.free]
+    point = Point(values, -np.inf, outer_product_root(first, values))
+    for stage in stages:
+        point = climb(stage, *_conventional(stage, point), tolerance if stage is stages[-1] else _ROUGH)
+    values, root = _conventional(stages[-1], point)
+    return point if np.array_equal(values, point.values) else climb(stages[-1], values, root, tolerance)
+
+
+def _conventional(likelihood: Likelihood, point: Point) -> tuple[np.ndarray, np.ndarray]:
+    signs = likelihood.family.signs(likelihood.theta(point.values))[likelihood.free]
+    return point.values * signs, point.root * signs[:, None]
+
+
+def _warnings(optimum: Optimum, names: np.ndarray, diagnostics: Diagnostics) -> list[Problem]:
+    warnings = []
+    if optimum.undetermined.any():
+        detail = (
+            f"The data do not determine {some(names[optimum.undetermined], 10)}: the likelihood is flat or still "
+            "rising there. Do not use these estimates. Drop or fix those parameters, or simplify the model."
+        )
+        warnings.append(Problem("not_converged", detail))
+    elif not optimum.converged:
+        detail = (
+            f"The search stopped {optimum.distance:.2g} standard errors short of a maximum. Do not use these "
+            "estimates. Try more draws, more starts or other starting values."
+        )
+        warnings.append(Problem("not_converged", detail))
+    if diagnostics.starts_at_best == 1 and diagnostics.starts != 1:
+        detail = f"Only 1 of {diagnostics.starts} starts reached this optimum, so a better one may exist. Try more."
+        warnings.append(Problem("starts_disagree", detail))
+    return warnings

@@ -1,0 +1,104 @@
+"""Scores of a fitted family, on fresh draws and many more of them than training used."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from ..data.training import Training
+from ..families.base import Family, Utility
+from ..kernel.draws import Draws
+from ..kernel.panel import Block, Panel
+from ..manifest import Metrics
+
+_FRESH = 1  # with the seed, picks draws that training did not use
+_FEWEST_DRAWS, _MOST_DRAWS = 1024, 16384
+_BUDGET = {"train": 2**26, "validation": 2**27, "test": 2**28}  # simulated utilities
+_MARGINAL_SAVING = 8  # one choice alone needs far fewer draws than a person's whole sequence
+
+
+def _utilities(
+    family: Family, panel: Panel, count: int, seed: int, dense: bool
+) -> Iterator[tuple[Block, Utility]]:
+    count = count if family.noise else 1
+    draws = Draws(family.noise, count, panel.units, (seed, _FRESH), panel.device)
+    per_cell = panel.buckets[0].batch.terms.shape[-1] + family.width + count * dense
+    for block in panel.chunks(2 * (draws.dimensions + family.draw_width) * count, per_cell):
+        yield block, family(block.batch, draws.noise(block.people).to(_precision(family, block)))
+
+
+def _precision(family: Family, block: Block) -> torch.dtype:
+    return torch.float32 if family.noise else block.batch.terms.dtype
+
+
+@torch.no_grad()
+def log_likelihood(family: Family, panel: Panel, count: int, seed: int) -> float:
+    """The panel log-likelihood, with weights that average 1."""
+    return sum(
+        (utility.log_likelihood(block.batch, _precision(family, block)) @ block.weight).item()
+        for block, utility in _utilities(family, panel, count, seed, dense=False)
+    )
+
+
+@torch.no_grad()
+def _marginals(family: Family, panel: Panel, count: int, seed: int) -> Iterator[list[np.ndarray]]:
+    """Block by block: the tasks, the log-probability of each one's choice alone, and the likeliest slot."""
+    for block, (base, loadings, draws, log_weights, _) in _utilities(family, panel, count, seed, dense=True):
+        by_task = (block.batch.tasks, -1)
+        base = base.masked_fill(~block.batch.available, -math.inf).unflatten(1, by_task)
+        base = (base - base.amax(dim=2, keepdim=True)).flatten(1)[..., None].to(draws.dtype)
+        each = (loadings.to(draws.dtype) @ draws).add_(base).unflatten(1, by_task).log_softmax(dim=2)
+        weighted = (
+            each.sub_(math.log(each.shape[-1]))
+            if log_weights is None
+            else each.add_(log_weights[:, None, None])
+        )
+        log_chosen = weighted[:, :, 0].logsumexp(dim=-1)
+        probabilities = weighted.mul_(math.log2(math.e)).exp2_().sum(dim=-1)
+        # Ties go to the earliest slot of the table, not to the chosen one, which now stands first.
+        tied = probabilities >= probabilities.amax(dim=2, keepdim=True) * (1 - 1e-6)
+        likeliest = torch.where(tied, block.slots, block.slots.max()).amin(dim=2)
+        real = block.task_index >= 0
+        yield [values[real].cpu().numpy() for values in (block.task_index, log_chosen.double(), likeliest)]
+
+
+def scoring_draws(part: str, panel: Panel, trained_with: int) -> int:
+    affordable = 2 ** int(math.log2(max(_BUDGET[part] / panel.cells, 1)))
+    return max(min(affordable, _MOST_DRAWS), _FEWEST_DRAWS, 2 * trained_with)
+
+
+def score(
+    family: Family, training: Training, panel: Panel, count: int, panel_log_likelihood: float, parameters: int
+) -> Metrics:
+    blocks = _marginals(family, panel, count // _MARGINAL_SAVING, training.spec.estimation.seed)
+    tasks, log_chosen, likeliest = map(np.concatenate, zip(*blocks, strict=True))
+    choices = training.choices
+    weight = choices.weight[tasks]
+    chosen, predicted = (
+        choices.grid.alternative[tasks, slots] for slots in (training.chosen[tasks], likeliest)
+    )
+    null = -weight @ np.log(choices.available[tasks].sum(axis=1))
+    alone = panel.people == panel.choices  # then the two likelihoods are one
+    deviance = -2 * panel_log_likelihood / panel.weight_scale
+    return Metrics(
+        choices=len(tasks),
+        people=len(np.unique(training.person[tasks])),
+        weight=weight.sum(),
+        log_likelihood=panel_log_likelihood,
+        marginal_log_likelihood=panel_log_likelihood if alone else weight @ log_chosen,
+        null_log_likelihood=null,
+        rho_squared=1 - panel_log_likelihood / null if null else 0.0,
+        accuracy=np.average(chosen == predicted, weights=weight),
+        f1=_macro_f1(chosen, predicted, weight),
+        aic=deviance + 2 * parameters,
+        bic=deviance + math.log(len(tasks)) * parameters,
+    )
+
+
+def _macro_f1(chosen: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
+    """The mean over the alternatives that were ever chosen or predicted."""
+    size = max(chosen.max(), predicted.max()) + 1
+    hits = np.bincount(chosen, weight * (chosen == predicted), size)
+    either = np.bincount(chosen, weight, size) + np.bincount(predicted, weight, size)
+    return float(np.mean(2 * hits[either > 0] / either[either > 0]))

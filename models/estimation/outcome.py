@@ -1,0 +1,37 @@
+"""What an optimiser reports, while it runs and when it is done."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..errors import Problem
+from ..manifest import Covariance, Diagnostics, Parameter
+
+Listener = Callable[[float, str], None]  # the share of the work that is done, and the stage
+
+
+class Outcome(NamedTuple):
+    parameters: dict[str, Parameter]
+    covariance: Covariance | None
+    free_parameters: int
+    maximum: float | None  # the training log-likelihood, where one was maximised on fixed draws
+    diagnostics: Diagnostics
+    warnings: list[Problem]
+
+
+class Progress:
+    def __init__(self, listener: Listener | None) -> None:
+        self._listener = listener or (lambda share, stage: None)
+        self.begin("checking", 0, 0)
+
+    def begin(self, stage: str, start: float, end: float, ticks: int = 1) -> None:
+        self._stage, self._start, self._end, self._expected, self._ticks = stage, start, end, max(ticks, 1), 0
+        self.report(0)
+
+    def report(self, share_of_stage: float) -> None:
+        self._listener(self._start + (self._end - self._start) * share_of_stage, self._stage)
+
+    def tick(self) -> None:
+        """One more step of a stage whose length is only a guess."""
+        self._ticks += 1
+        self.report(1 - math.exp(-self._ticks / self._expected))

@@ -1,0 +1,98 @@
+"""The interface between a family and everything else."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..errors import Problem
+from ..kernel.blocked import panel_log_likelihood
+from ..kernel.panel import Batch
+from ..noise import NoiseKind
+
+
+class Utility(NamedTuple):
+    """V[P,M,R] = base + loadings @ draws."""
+
+    base: Tensor  # [P,M]
+    loadings: Tensor  # [P,M,F]
+    draws: Tensor  # [B,F,R]
+    log_weights: Tensor | None = None  # [B,R], normalised; None where draws weigh the same
+    described: dict[str, Tensor] | None = None  # further outputs of the exported graph
+
+    def log_likelihood(self, batch: Batch, precision: torch.dtype) -> Tensor:
+        base, loadings, available = (
+            tensor.unflatten(1, (batch.tasks, -1)) for tensor in (self.base, self.loadings, batch.available)
+        )
+        return panel_log_likelihood(base, loadings, self.draws, self.log_weights, available, precision)
+
+
+class Tastes(NamedTuple):
+    """coefficients[B,K,R] = centre + spread @ draws."""
+
+    centre: Tensor  # [B,K]
+    spread: Tensor  # [B,K,F]
+    draws: Tensor  # [B,F,R]
+    log_weights: Tensor | None = None
+
+    @staticmethod
+    def certain(centre: Tensor) -> "Tastes":
+        return Tastes(centre, centre.new_zeros(1, centre.shape[1], 1), centre.new_zeros(1, 1, 1))
+
+    def of(self, terms: Tensor, **described: Tensor) -> Utility:
+        """The utility that is linear in `terms`."""
+        described |= {"coefficient_base": self.centre, "coefficient_loadings": self.spread}
+        base = (terms @ self.centre.unsqueeze(2)).squeeze(2)
+        return Utility(base, terms @ self.spread, self.draws, self.log_weights, described)
+
+
+class Baseline(NamedTuple):
+    """A simpler model's coefficients, for a family to start from."""
+
+    mean: np.ndarray  # [K]
+    sd: np.ndarray  # [K]; 0 for a coefficient that did not vary
+
+
+class Family(nn.Module):
+    has_logsum = True
+    is_separable = True  # each utility depends only on its own alternative
+    is_linear = True  # the coefficients are all there is to say about tastes
+    width = 1  # about how many numbers it holds per alternative, beyond the terms
+    draw_width = 0  # and per draw, beyond the noise
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: list[Problem] = []
+        self.mixture_shapes: dict[str, str] = {}  # coefficient to the distribution of its components
+        self.steady: set[str] = set()  # coefficients that take one value, or one per class
+        self.safe_denominators: set[str] = (
+            set()
+        )  # random ones that a ratio can be divided by and keep its mean
+
+    @property
+    def noise(self) -> tuple[NoiseKind, ...]:
+        """The kind of each of the S rows of noise that `forward` takes. It may differ in training mode."""
+        return ()
+
+    def forward(self, batch: Batch, noise: Tensor) -> Utility:
+        raise NotImplementedError
+
+
+def constant(values: Any, dtype: torch.dtype = torch.float64) -> Tensor:
+    """A tensor that follows its module to a device but is not learned."""
+    return nn.Buffer(torch.as_tensor(np.array(values), dtype=dtype))
+
+
+def positions(names: Any, among: list[str]) -> Tensor:
+    return constant([among.index(name) for name in names], torch.int64)
+
+
+def selection(names: Any, among: list[str]) -> Tensor:
+    """[len(names), len(among)], with a 1 where the names agree."""
+    return constant(np.eye(len(among))[[among.index(name) for name in names]])
+
+
+def signed(values: Tensor, direction: Tensor) -> Tensor:
+    """direction x exp(values), or the values themselves where the direction is 0."""
+    return direction * (values * direction.abs()).exp() + (1 - direction.abs()) * values

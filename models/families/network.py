@@ -1,0 +1,95 @@
+"""The parts that neural families are built from."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..data.training import Training
+from .base import Family, constant
+
+
+class NeuralFamily(Family):
+    def penalised(self) -> Iterator[tuple[Tensor, float]]:
+        """The weights that L1 and L2 act on, each with a multiplier."""
+        for module in self.modules():
+            if isinstance(module, Network):
+                yield from ((layer.weight, module.penalty) for layer in module.layers)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """Parameters, grouped by the `pace` that multiplies their learning rate."""
+        paces = {
+            parameter: module.pace
+            for module in self.modules()
+            if isinstance(module, Network)
+            for parameter in module.parameters()
+        }
+        groups: dict[float, list[Tensor]] = {}
+        for parameter in self.parameters():
+            groups.setdefault(paces.get(parameter, 1.0), []).append(parameter)
+        return [{"params": parameters, "pace": pace} for pace, parameters in groups.items()]
+
+    def estimates(self) -> dict[str, float]:
+        """The parameters that mean something on their own."""
+        return {}
+
+
+class Network(nn.Module):
+    """A multilayer perceptron whose output starts at zero. It has no bias there: its owner holds the level."""
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: list[int],
+        outputs: int,
+        activation: Callable[[Tensor], Tensor] = torch.relu,
+        pace: float = 1.0,
+        penalty: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.activation, self.pace, self.penalty = activation, pace, penalty
+        sizes = [inputs, *hidden]
+        self.layers = [nn.Linear(*pair, dtype=torch.float64) for pair in pairwise(sizes)]
+        self.layers.append(nn.Linear(sizes[-1], outputs, bias=False, dtype=torch.float64))
+        nn.init.zeros_(self.layers[-1].weight)
+        self.registered = nn.ModuleList(self.layers)
+
+    def forward(self, values: Tensor) -> Tensor:
+        for layer in self.layers[:-1]:
+            values = self.activation(layer(values))
+        return self.layers[-1](values)
+
+
+class Standardised(nn.Module):
+    """Centres each column on its training mean, and divides all but indicators by their spread."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        super().__init__()
+        spread, indicator = values.std(axis=0), ((values == 0) | (values == 1)).all(axis=0)
+        varies = np.ptp(values, axis=0) > 0
+        self.mean = constant(values.mean(axis=0))
+        self.factor = constant(
+            varies / np.where(indicator | ~varies, 1, spread)
+        )  # an unseen effect is no effect
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean) * self.factor
+
+
+class TraitNetwork(nn.Module):
+    """Characteristics to `start`'s shape. Everybody begins at `start`; with no characteristics, all stay alike."""
+
+    def __init__(self, training: Training, hidden: list[int], start: np.ndarray) -> None:
+        super().__init__()
+        traits = training.traits[training.parts["train"]]
+        self.level = nn.Parameter(torch.as_tensor(start[None], dtype=torch.float64))
+        self.standardised = Standardised(traits)
+        self.network = Network(traits.shape[1], hidden, start.size) if traits.shape[1] else None
+
+    def forward(self, traits: Tensor) -> Tensor:
+        if self.network is None:
+            return self.level
+        return self.level + self.network(self.standardised(traits)).reshape(-1, *self.level.shape[1:])

@@ -1,0 +1,85 @@
+"""Noise for simulation. A person's draws depend on their number alone, so they can be made block by block."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.stats import qmc
+from torch import Tensor
+
+from ..noise import NoiseKind, sobol_points
+from ..spec.estimation import DrawType
+
+_BITS = 23  # float32 holds the centre of each cell of this grid exactly
+_HALTON_DISCARDED = 100
+
+
+class Draws:
+    def __init__(
+        self,
+        kinds: Sequence[NoiseKind],
+        count: int,
+        people: int,
+        seed: int | Sequence[int],
+        device: torch.device,
+        draw_type: DrawType = "sobol",
+    ) -> None:
+        self.count, self.dimensions, self._type = count, len(kinds), draw_type
+        self._device, self._people = device, people
+        self._normal = [position for position, kind in enumerate(kinds) if kind == "normal"]
+        self._random = np.random.default_rng(seed)
+        if draw_type == "sobol":
+            points = (sobol_points(len(kinds), count, self._random) * 2**_BITS).astype(np.int32)
+        else:
+            points = self._random.permuted(np.tile(np.arange(count, dtype=np.int32), (len(kinds), 1)), axis=1)
+        self._points = torch.as_tensor(points, device=device)  # [S,R]
+        self.redraw()
+
+    def redraw(self) -> None:
+        """Give everybody a new random shift."""
+        shifts = self._random.integers(2**_BITS, size=(self._people, self.dimensions, 1), dtype=np.int32)
+        self._shifts = torch.as_tensor(shifts, device=self._device)
+
+    def noise(self, people: Tensor, count: int | None = None) -> Tensor:
+        """The first `count` draws of these people, [P,S,R]: uniform on (0, 1) or standard normal."""
+        count = count or self.count
+        if not self.dimensions:
+            return torch.empty(1, 0, count, device=self._device)
+        noise = {"sobol": self._sobol, "halton": self._halton, "mlhs": self._mlhs}[self._type](people, count)
+        if len(self._normal) == self.dimensions:
+            return _to_normal(noise)
+        noise[:, self._normal] = _to_normal(noise[:, self._normal])
+        return noise
+
+    def _sobol(self, people: Tensor, count: int) -> Tensor:
+        """One scrambled sequence, with a digital shift per person, which keeps its balance."""
+        return (self._points[:, :count] ^ self._shifts[people]).float().add_(0.5).mul_(2.0**-_BITS)
+
+    def _mlhs(self, people: Tensor, count: int) -> Tensor:
+        """Modified Latin hypercube (Hess, Train and Polak, 2006): even spacing, shifted and shuffled."""
+        shifts = self._shifts[people]
+        order = (torch.arange(count, device=self._device) + shifts) % self.count
+        cells = self._points.expand(len(people), -1, -1).gather(2, order)
+        return _inside((cells + (shifts.double() + 0.5) * 2.0**-_BITS) / self.count)
+
+    def _halton(self, people: Tensor, count: int) -> Tensor:
+        """Consecutive blocks of the plain sequence, as in Train (2009)."""
+        index = _HALTON_DISCARDED + people[:, None] * self.count + torch.arange(count, device=self._device)
+        last = _HALTON_DISCARDED + self._people * self.count
+        columns = []
+        for prime in qmc.Halton(self.dimensions, scramble=False).base:
+            table = torch.zeros(1, dtype=torch.float64, device=self._device)
+            while len(table) ** 2 < last:  # radical inverses of all numbers with half as many digits
+                digits = torch.arange(prime, dtype=torch.float64, device=self._device)
+                table = ((table[:, None] + digits) / prime).flatten()
+            columns.append(table[index % len(table)] + table[index // len(table)] / len(table))
+        return _inside(torch.stack(columns, dim=1))
+
+
+def _inside(uniform: Tensor) -> Tensor:
+    return uniform.float().clamp_(2.0**-24, 1 - 2.0**-24)
+
+
+def _to_normal(uniform: Tensor) -> Tensor:
+    return uniform.mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))

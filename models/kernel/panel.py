@@ -1,0 +1,101 @@
+"""Tasks gathered by person into tensors. People with like numbers of tasks share a bucket, so padding is slight."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.training import Training
+
+_MOST_PADDING = 1.25
+_CHUNK_ELEMENTS = {"cpu": 2**22, "cuda": 2**28}
+
+
+class Batch(NamedTuple):
+    """What a family sees of some people."""
+
+    terms: Tensor  # [P,M,K]
+    traits: Tensor  # [P,Z]
+    codes: Tensor  # [P,M], which alternative each is
+    available: Tensor  # [P,M]
+    tasks: int  # T
+
+
+class Block(NamedTuple):
+    """Some people's choices. In each task the chosen alternative comes first."""
+
+    batch: Batch
+    people: Tensor  # [P], their numbers
+    weight: Tensor  # [P]
+    task_index: Tensor  # [P,T], into the training tasks; -1 for padding
+    slots: Tensor  # [P,T,J], where each alternative stood before the chosen one moved
+
+    def take(self, which: slice | Tensor) -> "Block":
+        *tensors, tasks = self.batch
+        batch = Batch(*(tensor[which] for tensor in tensors), tasks)  # pyright: ignore
+        return Block(batch, *(tensor[which] for tensor in self[1:]))
+
+
+class Panel:
+    def __init__(
+        self, training: Training, tasks: np.ndarray, by_person: bool, device: torch.device, dtype: torch.dtype
+    ) -> None:
+        """Without `by_person`, each task stands alone. Weights are rescaled to average 1."""
+        self.device, self.choices = device, len(tasks)
+        self.weight_scale = float(training.choices.weight[tasks].mean())
+        unit = training.person if by_person else np.arange(len(training.person))
+        self.units = int(unit.max()) + 1
+        tasks = tasks[np.argsort(unit[tasks], kind="stable")]
+        people, starts, counts = np.unique(unit[tasks], return_index=True, return_counts=True)
+        self.buckets = []
+        for members in _buckets(counts):
+            position = np.arange(counts[members].max())
+            real = position < counts[members, None]
+            index = np.where(real, tasks[np.where(real, starts[members, None] + position, 0)], -1)
+            self.buckets.append(self._gather(training, people[members], index, dtype))
+        self.people = len(people)
+        self.cells = sum(bucket.batch.available.numel() for bucket in self.buckets)
+
+    def _gather(self, training: Training, people: np.ndarray, index: np.ndarray, dtype: torch.dtype) -> Block:
+        choices = training.choices
+        available = choices.available[index]
+        is_chosen = np.arange(available.shape[-1]) == training.chosen[index][..., None]
+        available = is_chosen | (
+            available & (index >= 0)[..., None]
+        )  # padding has one option, so probability 1
+        width = max(2, available.sum(axis=-1).max())
+        slots = np.argsort(-(available.astype(np.int8) + is_chosen), axis=-1, kind="stable")[..., :width]
+
+        def tensor(values: np.ndarray) -> Tensor:
+            return torch.as_tensor(
+                values, device=self.device, dtype=dtype if values.dtype.kind == "f" else None
+            )
+
+        batch = Batch(
+            tensor(training.terms[index[..., None], slots]).flatten(1, 2),
+            tensor(training.traits[index[:, 0]]),
+            tensor(choices.codes[index[..., None], slots]).flatten(1, 2),
+            tensor(np.take_along_axis(available, slots, axis=-1)).flatten(1, 2),
+            index.shape[1],
+        )
+        weight = torch.as_tensor(choices.weight[index[:, 0]] / self.weight_scale, device=self.device)
+        return Block(batch, tensor(people), weight, tensor(index), tensor(slots))
+
+    def chunks(self, per_person: int, per_cell: int) -> Iterator[Block]:
+        """Blocks that stay small when each person and each alternative of a task takes this many numbers."""
+        for bucket in self.buckets:
+            people, cells = bucket.batch.available.shape
+            size = max(1, _CHUNK_ELEMENTS[self.device.type] // (per_person + cells * per_cell))
+            for start in range(0, people, size):
+                yield bucket.take(slice(start, start + size))
+
+
+def _buckets(counts: np.ndarray) -> Iterator[np.ndarray]:
+    order = np.argsort(-counts, kind="stable")
+    while len(order):
+        padded = counts[order[0]] * np.arange(1, len(order) + 1)
+        size = np.count_nonzero(padded <= _MOST_PADDING * np.cumsum(counts[order]))
+        yield order[:size]
+        order = order[size:]

@@ -1,0 +1,33 @@
+"""The noise that a family turns into tastes, and the one set of it that serving uses for every row."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+NoiseKind = Literal["normal", "uniform"]
+
+PREDICTION_DRAWS = 1024
+SUMMARY_DRAWS = 4096  # quantiles and tails need more than probabilities do
+
+
+def sobol_points(dimensions: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """[S,R], scrambled, in [0, 1)."""
+    if not dimensions:
+        return np.empty((0, count))
+    return qmc.Sobol(dimensions, rng=random).random_base2((count - 1).bit_length())[:count].T
+
+
+def to_noise(kinds: Sequence[NoiseKind], uniform: np.ndarray) -> np.ndarray:
+    normal = np.array([kind == "normal" for kind in kinds], dtype=bool)
+    return np.ascontiguousarray(np.where(normal[:, None], ndtri(uniform), uniform))
+
+
+@lru_cache(maxsize=64)
+def serving_noise(kinds: tuple[NoiseKind, ...], count: int) -> np.ndarray:
+    """[S,R], with each dimension on the centres of `count` equally likely cells. `count` is a power of two."""
+    cells = np.floor(sobol_points(len(kinds), count, np.random.default_rng(0)) * count)
+    return to_noise(kinds, (cells + 0.5) / count)

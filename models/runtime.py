@@ -1,0 +1,34 @@
+"""A model's graph on ONNX Runtime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx.utils import Extractor
+
+_ERRORS_ONLY = 3
+
+
+class Runtime:
+    def __init__(self, graph: bytes) -> None:
+        self._model = onnx.load_from_string(graph)
+        self._sessions: dict[tuple[tuple[str, ...], ...], onnxruntime.InferenceSession] = {}
+
+    def run(self, outputs: tuple[str, ...], inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Inputs that are left out take their defaults."""
+        key = outputs, tuple(inputs)
+        if key not in self._sessions:
+            self._sessions[key] = self._open(*key)
+        return dict(zip(outputs, self._sessions[key].run(None, inputs), strict=True))  # pyright: ignore
+
+    def _open(self, outputs: tuple[str, ...], inputs: tuple[str, ...]) -> onnxruntime.InferenceSession:
+        """ONNX Runtime computes every node it is given, so give it only what these outputs need."""
+        part = Extractor(self._model).extract_model(list(inputs), list(outputs))
+        constants = [constant for constant in part.graph.initializer if constant.name not in inputs]
+        part.graph.ClearField("initializer")
+        part.graph.initializer.extend(constants)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # requests and chunks are what run in parallel
+        options.log_severity_level = _ERRORS_ONLY
+        return onnxruntime.InferenceSession(
+            part.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )

@@ -1,0 +1,101 @@
+"""The `data` section: how the table is laid out."""
+
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from .. import limits
+from ..errors import suggest
+from .expressions import Formula, parse
+from .labels import label_key
+from .section import Section
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value or []
+
+
+def _coded(value: Any) -> Any:
+    return {str(name): name for name in value} if isinstance(value, list) else value
+
+
+Columns = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str] | None)]
+Codes = dict[str, int | float | str]
+
+
+class DataSpec(Section):
+    layout: Literal["wide", "long"] = "wide"
+    """One row per task, or one row per alternative in a task."""
+    choice: str
+    """Wide: the column with the chosen alternative's code. Long: the column that marks the chosen row."""
+    alternatives: Annotated[Codes, BeforeValidator(_coded, json_schema_input_type=Codes | list[str])] = Field(
+        default={}, max_length=limits.ALTERNATIVES
+    )
+    """Name to code, or a list of names that are their own codes. Optional in a long table."""
+    availability: Formula | dict[str, Formula] = {}
+    """Alternative to a condition, or one condition for every row of a long table."""
+    attributes: dict[str, dict[str, Formula]] = {}
+    """Wide only: attribute to alternative to expression."""
+    alternative: str | None = None
+    """Long only: the column that names each row's alternative."""
+    task: Columns = []
+    person: Columns = []
+    cluster: Columns = []
+    """A unit larger than the person, such as the household."""
+    weight: Formula | None = None
+    filter: Formula | None = None
+    variables: dict[str, Formula] = Field(default={}, max_length=limits.COEFFICIENTS)
+    outside_option: str | None = None
+    """A "none" alternative: `*` skips it, and it is added where a long table has no row for it."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.outside_option and self.alternatives:
+            self.alternatives.setdefault(self.outside_option, self.outside_option)
+        if len({label_key(code) for code in self.alternatives.values()}) < len(self.alternatives):
+            raise ValueError("two alternatives have the same code.")
+        if self.layout == "wide":
+            self._check_wide()
+        elif not (self.task and self.alternative):
+            raise ValueError("a long table needs 'task' and 'alternative' columns.")
+        elif self.attributes:
+            raise ValueError("a long table's columns are already attributes. Derive others in 'variables'.")
+        if isinstance(self.availability, dict):
+            self.check_alternatives("availability", self.availability)
+        self._check_variables()
+        return self
+
+    def _check_wide(self) -> None:
+        if self.alternative:
+            raise ValueError('\'alternative\' belongs to a long table. Set "layout": "long".')
+        if len(self.alternatives) < 2:
+            raise ValueError("a wide table needs 'alternatives': at least two names, each with its code.")
+        if isinstance(self.availability, str):
+            raise ValueError("in a wide table, 'availability' maps each alternative to a condition.")
+        for name, expressions in self.attributes.items():
+            self.check_alternatives(f"attributes.{name}", expressions)
+            if name in self.variables:
+                raise ValueError(f"'{name}' is both an attribute and a variable. Rename one.")
+
+    def _check_variables(self) -> None:
+        reads = {name: [use.name for use in parse(text).uses] for name, text in self.variables.items()}
+        try:
+            order = list(TopologicalSorter(reads).static_order())
+        except CycleError as cycle:
+            raise ValueError(
+                f"the variable '{cycle.args[1][0]}' is defined through itself. Give it a name of its own."
+            ) from None
+        depth: dict[str, int] = {}
+        for name in order:
+            depth[name] = max((depth[read] + 1 for read in reads.get(name, [])), default=0)
+            if depth[name] > limits.VARIABLE_DEPTH:
+                raise ValueError(f"variables may build on each other at most {limits.VARIABLE_DEPTH} deep.")
+
+    def check_alternatives(self, field: str, names: Any) -> None:
+        """Refuse names that are not alternatives. Where none are listed, the table decides later."""
+        for name in names if self.alternatives else ():
+            if name not in self.alternatives:
+                raise ValueError(
+                    f"{field}: '{name}' is not an alternative. {suggest(name, self.alternatives)}"
+                )

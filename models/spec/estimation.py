@@ -1,0 +1,44 @@
+"""The `estimation` section: draws, starts, device and the split."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from .. import limits
+from .expressions import Formula, parse
+from .section import Section
+
+DrawType = Literal["sobol", "halton", "mlhs"]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Part = Annotated[
+    Annotated[float, Field(strict=True, ge=0, lt=1)] | Formula | None, Field(union_mode="left_to_right")
+]
+
+
+class Split(Section):
+    """Each part is a share of people or a condition. Left out, it is 0.15 for a neural family, else 0."""
+
+    validation: Part = None
+    test: Part = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        parts = (self.validation, self.test)
+        if any(isinstance(part, str) and not parse(part).uses for part in parts):
+            raise ValueError(
+                "give each part as a share of at least 0 and below 1, or as a condition on columns."
+            )
+        if sum(part for part in parts if isinstance(part, float)) >= 1:
+            raise ValueError("the shares leave nobody to train on.")
+        return self
+
+
+class Estimation(Section):
+    seed: Seed = 0
+    draws: Annotated[int, Field(ge=1, le=limits.DRAWS)] | None = None
+    """Draws per person. Each family has its own default."""
+    draw_type: DrawType = "sobol"
+    starts: Annotated[int, Field(ge=1, le=100)] | None = None
+    """Starting points to try. Each family has its own default."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    split: Split = Split()

@@ -1,0 +1,1 @@
+"""Generated surveys whose true tastes are known."""
