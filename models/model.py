@@ -40,13 +40,13 @@ class Model:
     def elasticities(self, table: Any = None, **options: Any) -> ElasticitiesAnswer:
         return elasticities(self.engine, table, ElasticitiesQuery.read(options))
 
+    def files(self) -> dict[str, bytes]:
+        return {GRAPH_FILE: self.graph, MANIFEST_FILE: self.manifest.model_dump_json().encode()}
+
     def save(self, folder: str | Path) -> None:
         """Write the graph and the manifest into a folder that holds no model yet."""
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, content in (
-            (GRAPH_FILE, self.graph),
-            (MANIFEST_FILE, self.manifest.model_dump_json().encode()),
-        ):
+        for name, content in self.files().items():
             with Path(folder, name).open("xb") as file:
                 file.write(content)
 

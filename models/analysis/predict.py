@@ -9,7 +9,7 @@ import polars as pl
 from ..data.choices import Choices
 from ..manifest import Notice
 from .engine import Engine, joined
-from .population import Selection, read_population, warnings_for
+from .population import Selection, check_reply_size, read_population, warnings_for
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,10 @@ class Predictions:
         return pl.DataFrame(self.records(), infer_schema_length=None).unnest("probabilities")
 
 
-def predict(engine: Engine, table: Any, selection: Selection) -> Predictions:
+def predict(engine: Engine, table: Any, selection: Selection, for_reply: bool = False) -> Predictions:
     choices = read_population(engine, table, selection)
+    if for_reply:
+        check_reply_size(len(choices) * max(choices.available.shape[1], len(engine.inputs.alternatives)))
     outputs = ("probabilities", "logsums") if engine.can.logsum else ("probabilities",)
     probabilities, *logsums = run_on_all(engine, choices, outputs)
     listed = [] if engine.inputs.any_alternatives else engine.inputs.alternatives

@@ -35,17 +35,6 @@ class Training:
     term_scale: np.ndarray  # [K], how much each term typically differs between alternatives
     warnings: list[Problem]
 
-    def counts(self) -> dict[str, Any]:
-        grid = self.choices.grid
-        chosen = np.bincount(
-            grid.alternative[np.arange(len(self.chosen)), self.chosen], minlength=len(grid.names)
-        )
-        return {
-            "people": int(self.person.max()) + 1,
-            "tasks": len(self.chosen),
-            "choices": dict(list(zip(grid.names, chosen.tolist(), strict=True))[: limits.ALTERNATIVES]),
-        }
-
 
 def prepare(table: Any, spec: Spec) -> Training:
     """Find every mistake that can be seen without fitting."""

@@ -1,0 +1,69 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import Field
+
+from ...models.spec.section import Section
+from ...services.database import Page
+from ...services.registry import NAME_PATTERN, VersionDetail, VersionView
+from ..dependencies import JsonRoute, Limit, Offset, Wired
+from ..examples import example
+
+router = APIRouter(prefix="/models", tags=["models"], route_class=JsonRoute)
+
+Name = Annotated[str, Path(pattern=NAME_PATTERN, examples=["commute"])]
+AliasName = Annotated[str, Path(pattern=NAME_PATTERN, examples=["production"])]
+Ref = Annotated[
+    str, Path(description="`name`, `name:3`, `name@alias` or `name@latest`", examples=["commute"])
+]
+
+
+class AliasRequest(Section):
+    version: Annotated[int, Field(ge=1, lt=10**9)]
+
+
+@router.get("")
+def list_models(
+    services: Wired,
+    name: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
+    offset: Offset = 0,
+    limit: Limit = 100,
+) -> Page[VersionView]:
+    """Every version, by name and then newest first."""
+    return services.registry.page(offset, limit, name)
+
+
+@router.get("/{ref}")
+def get_model(ref: Ref, services: Wired) -> VersionDetail:
+    return services.registry.describe(ref)
+
+
+@router.delete("/{ref}", status_code=204)
+def delete_model(ref: Ref, services: Wired) -> None:
+    """Delete one version. Refused while an alias points to it."""
+    services.registry.delete(ref)
+    services.models.forget_refs()
+
+
+@router.get(
+    "/{ref}/onnx", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}}
+)
+def download_graph(ref: Ref, services: Wired) -> Response:
+    version = services.registry.resolve(ref)
+    headers = {"Content-Disposition": f'attachment; filename="{version.name}-{version.number}.onnx"'}
+    return Response(services.registry.graph(version), headers=headers, media_type="application/octet-stream")
+
+
+@router.put("/{name}/aliases/{alias}")
+def set_alias(
+    name: Name, alias: AliasName, body: Annotated[AliasRequest, example(version=1)], services: Wired
+) -> VersionView:
+    version = services.registry.set_alias(name, alias, body.version)
+    services.models.forget_refs()
+    return version
+
+
+@router.delete("/{name}/aliases/{alias}", status_code=204)
+def delete_alias(name: Name, alias: AliasName, services: Wired) -> None:
+    services.registry.delete_alias(name, alias)
+    services.models.forget_refs()

@@ -1,0 +1,1 @@
+"""Everything with a database or a queue in it. No econometrics."""

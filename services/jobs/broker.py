@@ -1,0 +1,61 @@
+"""The Celery app: on Redis where a broker is set, else on a SQLite file of its own."""
+
+import logging
+from typing import Any
+
+from celery import Celery
+from kombu.transport import sqlalchemy
+
+from ..settings import Settings
+
+TASK = "tastemix.run"
+
+logger = logging.getLogger(__name__)
+
+
+class _TidyChannel(sqlalchemy.Channel):
+    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
+        self._query_all(queue).filter_by(visible=False).delete()  # kombu keeps consumed messages for ever
+        super()._put(queue, payload, **kwargs)
+
+
+class EmbeddedTransport(sqlalchemy.Transport):
+    Channel = _TidyChannel  # pyright: ignore[reportAssignmentType]
+    polling_interval = 0.05  # as a transport option, kombu would pass it on to SQLAlchemy
+
+
+class Broker:
+    def __init__(self, settings: Settings) -> None:
+        self.app = Celery("tastemix", set_as_current=False)
+        self.app.conf.update(
+            task_default_queue="tastemix",
+            task_ignore_result=True,
+            task_acks_late=True,
+            task_publish_retry=False,
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+            worker_hijack_root_logger=False,
+            broker_connection_retry_on_startup=True,
+            broker_connection_max_retries=None,
+        )
+        if settings.broker_url:
+            self.app.conf.broker_url = settings.broker_url
+            self.app.conf.broker_transport_options = {
+                "visibility_timeout": settings.job_deadline_seconds,
+                "socket_timeout": 1,
+                "socket_connect_timeout": 1,
+            }
+        else:
+            self.app.conf.broker_url = settings.sqlite_url("broker.sqlite")
+            self.app.conf.broker_transport = f"{__name__}:{EmbeddedTransport.__name__}"
+
+    def wake(self, job: str) -> bool:
+        """Tell a worker about a queued job. If the broker is down, the sweeper will tell one later."""
+        try:
+            with self.app.connection_for_write() as connection:
+                connection.ensure_connection(max_retries=0)
+                self.app.send_task(TASK, args=[job], connection=connection)
+        except Exception as error:
+            logger.warning("Job %s waits for the broker: %s", job, error)
+            return False
+        return True

@@ -1,0 +1,147 @@
+"""Immutable model versions, and the aliases that point to them."""
+
+import json
+import re
+from datetime import datetime
+
+from pydantic import BaseModel
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from ..models.errors import InputError, some
+from ..models.manifest import Manifest
+from ..models.model import GRAPH_FILE, MANIFEST_FILE, Model
+from .database import Database, Page
+from .errors import ConflictError, NotFoundError
+from .storage import Files
+from .tables import Alias, ModelName, Version
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
+NAME_PATTERN = f"^{_NAME}$"
+REF_PATTERN = rf"^({_NAME})(?::([0-9]{{1,9}})|@({_NAME}))?$"
+DEFAULT, LATEST = "default", "latest"
+
+
+class VersionView(BaseModel):
+    model: str
+    name: str
+    version: int
+    aliases: list[str]
+    family: str
+    created_at: datetime
+
+    @classmethod
+    def of(cls, version: Version) -> "VersionView":
+        aliases = [alias.alias for alias in version.aliases]
+        fields = {"name": version.name, "family": version.family, "created_at": version.created_at}
+        return cls.model_validate(
+            fields | {"model": version.ref, "version": version.number, "aliases": aliases}
+        )
+
+
+class VersionDetail(Manifest, VersionView):
+    pass
+
+
+class Registry:
+    def __init__(self, database: Database, files: Files) -> None:
+        self._database, self._files = database, files
+
+    def resolve(self, ref: str) -> Version:
+        with self._database.read() as session:
+            return _find(session, ref)
+
+    def page(self, offset: int, limit: int, name: str | None) -> Page[VersionView]:
+        query = select(Version).order_by(Version.name, Version.number.desc())
+        return self._database.page(
+            query.where(Version.name == name) if name else query, offset, limit, VersionView.of
+        )
+
+    def describe(self, ref: str) -> VersionDetail:
+        version = self.resolve(ref)
+        return VersionDetail.model_construct(**dict(VersionView.of(version)), **dict(self.manifest(version)))
+
+    def manifest(self, version: Version) -> Manifest:
+        return Manifest.read(json.loads(self._files.get(f"{version.folder}/{MANIFEST_FILE}")))
+
+    def graph(self, version: Version) -> bytes:
+        return self._files.get(f"{version.folder}/{GRAPH_FILE}")
+
+    def store(self, folder: str, model: Model) -> None:
+        for name, content in model.files().items():
+            self._files.put(f"{folder}/{name}", content)
+
+    def discard(self, folder: str) -> None:
+        self._files.remove(f"{folder}/{GRAPH_FILE}", f"{folder}/{MANIFEST_FILE}")
+
+    def register(self, session: Session, name: str, folder: str, manifest: Manifest) -> str:
+        """Add a stored model as the name's next version, in the caller's transaction."""
+        counter = self._database.insert(ModelName).values(name=name, last_version=1)
+        counter = counter.on_conflict_do_update(
+            index_elements=[ModelName.name], set_={"last_version": ModelName.last_version + 1}
+        )
+        number = session.scalars(counter.returning(ModelName.last_version)).one()
+        first = not session.scalar(select(func.count()).where(Version.name == name))
+        lineage, family = manifest.lineage, manifest.spec.model.family
+        version = Version(
+            name=name, number=number, family=family, dataset=lineage.dataset, job=lineage.job, folder=folder
+        )
+        session.add(version)
+        session.flush()
+        if first:
+            session.add(Alias(name=name, alias=DEFAULT, number=number))
+        return version.ref
+
+    def delete(self, ref: str) -> None:
+        with self._database.write() as session:
+            version = _find(session, ref, lock=True)
+            if aliases := [alias.alias for alias in version.aliases]:
+                raise ConflictError(
+                    "in_use",
+                    f"{version.ref} has the alias {some(aliases)}. Move it, or remove it with "
+                    f"DELETE /models/{version.name}/aliases/{aliases[0]}.",
+                )
+            session.delete(version)
+        self.discard(version.folder)
+
+    def set_alias(self, name: str, alias: str, number: int) -> VersionView:
+        if alias == LATEST:
+            raise InputError(
+                "reserved_alias", f"'{LATEST}' always means the newest version. Choose another alias."
+            )
+        with self._database.write() as session:
+            version = _find(session, f"{name}:{number}", lock=True)
+            pointer = self._database.insert(Alias).values(name=name, alias=alias, number=number)
+            session.execute(
+                pointer.on_conflict_do_update(index_elements=["name", "alias"], set_={"number": number})
+            )
+            session.refresh(version)
+            return VersionView.of(version)
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        with self._database.write() as session:
+            if not session.scalar(delete(Alias).filter_by(name=name, alias=alias).returning(Alias.alias)):
+                raise NotFoundError("alias_not_found", f"The model '{name}' has no alias '{alias}'.")
+
+
+def _find(session: Session, ref: str, lock: bool = False) -> Version:
+    if not (parts := re.fullmatch(REF_PATTERN, ref)):
+        raise InputError(
+            "invalid_field", f"model: '{ref[:120]}' is not name, name:3, name@alias or name@latest."
+        )
+    name, number, alias = parts[1], parts[2], parts[3] or DEFAULT
+    if lock:
+        session.get(ModelName, name, with_for_update=True)
+    query = select(Version).where(Version.name == name).order_by(Version.number.desc())
+    if number:
+        wanted = query.where(Version.number == int(number))
+    else:
+        wanted = query if alias == LATEST else query.join(Version.aliases).where(Alias.alias == alias)
+    if version := session.scalar(wanted.limit(1)):
+        return version
+    if not (others := [version.ref for version in session.scalars(query.limit(5))]):
+        raise NotFoundError("model_not_found", f"There is no model '{name}'. GET /models lists them.")
+    missing = f"version {number}" if number else f"alias '{alias}'"
+    raise NotFoundError(
+        "model_not_found", f"'{name}' has no {missing}. Its newest versions are {some(others)}."
+    )

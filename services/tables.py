@@ -1,0 +1,92 @@
+"""The database's tables. Documents are JSON, not JSONB, which would reorder a spec's keys."""
+
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, ForeignKeyConstraint, MetaData
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from .database import Now
+
+Document = dict[str, Any]
+
+
+class Base(DeclarativeBase):
+    type_annotation_map: ClassVar = {Document: JSON(none_as_null=True), list[str]: JSON(), float: Double()}
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+        }
+    )
+
+
+class Dataset(Base):
+    __tablename__ = "datasets"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    filename: Mapped[str]
+    rows: Mapped[int] = mapped_column(BigInteger)
+    columns: Mapped[list[str]]
+    path: Mapped[str]
+    created_at: Mapped[float] = mapped_column(default=Now())
+
+
+class Job(Base):
+    __tablename__ = "jobs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    request: Mapped[Document]
+    dataset: Mapped[str | None] = mapped_column(index=True)  # a finished job outlives its dataset
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    status: Mapped[str] = mapped_column(default="queued", index=True)
+    progress: Mapped[float] = mapped_column(default=0.0)
+    stage: Mapped[str | None]
+    error: Mapped[Document | None]
+    result: Mapped[Document | None]
+    model: Mapped[str | None]
+    attempt: Mapped[int] = mapped_column(default=0)  # fences the writes of a worker that lost its lease
+    losses: Mapped[int] = mapped_column(default=0)  # attempts that crashed or fell silent
+    lease_until: Mapped[float | None]
+    publish_at: Mapped[float] = mapped_column(default=Now())
+    publications: Mapped[int] = mapped_column(default=0)
+    created_at: Mapped[float] = mapped_column(default=Now(), index=True)
+    started_at: Mapped[float | None]
+    finished_at: Mapped[float | None]
+
+
+class ModelName(Base):
+    """Outlives its versions, so that a version number is never used twice."""
+
+    __tablename__ = "models"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    last_version: Mapped[int]
+
+
+class Version(Base):
+    __tablename__ = "versions"
+
+    name: Mapped[str] = mapped_column(ForeignKey("models.name"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    family: Mapped[str]
+    dataset: Mapped[str] = mapped_column(ForeignKey("datasets.id"), index=True)
+    job: Mapped[str] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    folder: Mapped[str]
+    created_at: Mapped[float] = mapped_column(default=Now())
+    aliases: Mapped[list["Alias"]] = relationship(viewonly=True, lazy="selectin", order_by="Alias.alias")
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}:{self.number}"
+
+
+class Alias(Base):
+    __tablename__ = "aliases"
+    __table_args__ = (ForeignKeyConstraint(["name", "number"], ["versions.name", "versions.number"]),)
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    alias: Mapped[str] = mapped_column(primary_key=True)
+    number: Mapped[int]
