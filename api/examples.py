@@ -8,10 +8,7 @@ SPEC = {
     "data": {
         "choice": "mode",
         "alternatives": ["bus", "car"],
-        "attributes": {
-            "time": {"bus": "bus_time", "car": "car_time"},
-            "cost": {"bus": "bus_cost", "car": "car_cost"},
-        },
+        "attributes": {"time": {"bus": "bus_time", "car": "car_time"}, "cost": {"bus": "bus_cost", "car": "car_cost"}},
         "person": "person",
     },
     "utilities": {"*": {"b_time": "time", "b_cost": "cost"}, "car": {"asc_car": "1"}},

@@ -21,13 +21,8 @@ class Guard:
         headers = dict(scope["headers"])
         host = headers.get(b"host", b"").lower()
         # A page on another site can reach loopback through the browser, directly or by rebinding its own name.
-        if host.partition(b":")[0] not in _LOOPBACK or headers.get(b"origin") not in (
-            None,
-            b"http://" + host,
-        ):
-            detail = (
-                "The gateway answers only programs that call it as localhost or 127.0.0.1, not other sites."
-            )
+        if host.partition(b":")[0] not in _LOOPBACK or headers.get(b"origin") not in (None, b"http://" + host):
+            detail = "The gateway answers only programs that call it as localhost or 127.0.0.1, not other sites."
             return await problem(403, TastemixError("foreign_origin", detail))(scope, receive, send)
 
         is_upload = scope["path"] == "/datasets"

@@ -62,12 +62,8 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(OperationalError)
     async def database_down(_: Request, error: OperationalError) -> Response:
         logger.error("The database failed: %s", error.orig)
-        return problem(
-            503, TastemixError("database_unavailable", "The database is not answering. Try again soon.")
-        )
+        return problem(503, TastemixError("database_unavailable", "The database is not answering. Try again soon."))
 
     @app.exception_handler(Exception)
     async def fault(_: Request, error: Exception) -> Response:
-        return problem(
-            500, TastemixError("internal_error", "A fault in tastemix. The gateway's log has details.")
-        )
+        return problem(500, TastemixError("internal_error", "A fault in tastemix. The gateway's log has details."))

@@ -5,16 +5,12 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer(
-    help="Fit choice models and serve them.", no_args_is_help=True, pretty_exceptions_enable=False
-)
+app = typer.Typer(help="Fit choice models and serve them.", no_args_is_help=True, pretty_exceptions_enable=False)
 
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on, at 127.0.0.1.")]
 DataDir = Annotated[
     Path | None,
-    typer.Option(
-        file_okay=False, help="Where datasets, jobs and models are kept.", show_default="./tastemix-data"
-    ),
+    typer.Option(file_okay=False, help="Where datasets, jobs and models are kept.", show_default="./tastemix-data"),
 ]
 
 

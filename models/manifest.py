@@ -98,6 +98,8 @@ class Capabilities(Record):
 
     noise: tuple[NoiseKind, ...]
     """The kind of each row of the graph's `draws`."""
+    equal_weights: bool
+    """Whether every draw weighs the same."""
     logsum: bool
     separable: bool
     """Whether each utility depends only on its own alternative's attributes."""

@@ -22,9 +22,7 @@ class Model:
     Those that summarise default to the training data, where `training_table` can supply it.
     """
 
-    def __init__(
-        self, manifest: Manifest, graph: bytes, training_table: Callable[[], Any] | None = None
-    ) -> None:
+    def __init__(self, manifest: Manifest, graph: bytes, training_table: Callable[[], Any] | None = None) -> None:
         self.manifest, self.graph = manifest, graph
         self.engine = Engine(manifest, graph, training_table)
 

@@ -29,6 +29,4 @@ class Runtime:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # requests and chunks are what run in parallel
         options.log_severity_level = _ERRORS_ONLY
-        return onnxruntime.InferenceSession(
-            part.SerializeToString(), options, providers=["CPUExecutionProvider"]
-        )
+        return onnxruntime.InferenceSession(part.SerializeToString(), options, providers=["CPUExecutionProvider"])

@@ -36,9 +36,7 @@ class ModelCache:
         version = self._registry.resolve(ref)
         if not (served := self._models.get(version.ref)):
             manifest, graph = self._registry.manifest(version), self._registry.graph(version)
-            served = Served(
-                version.ref, Model(manifest, graph, lambda: self._datasets.table(version.dataset))
-            )
+            served = Served(version.ref, Model(manifest, graph, lambda: self._datasets.table(version.dataset)))
         with self._lock:
             self._models[version.ref] = served
             self._models.move_to_end(version.ref)

@@ -70,13 +70,9 @@ class Datasets:
             dataset = find(session, key, lock=True)
             unfinished = select(Job.id).where(Job.dataset == key, Job.status.in_(["queued", "running"]))
             users = [f"job {job}" for job in session.scalars(unfinished)]
-            users += [
-                version.ref for version in session.scalars(select(Version).where(Version.dataset == key))
-            ]
+            users += [version.ref for version in session.scalars(select(Version).where(Version.dataset == key))]
             if users:
-                raise ConflictError(
-                    "in_use", f"The dataset is needed by {some(users)}. Cancel or delete them first."
-                )
+                raise ConflictError("in_use", f"The dataset is needed by {some(users)}. Cancel or delete them first.")
             session.delete(dataset)
         self._files.remove(dataset.path)
 

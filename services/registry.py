@@ -34,9 +34,7 @@ class VersionView(BaseModel):
     def of(cls, version: Version) -> "VersionView":
         aliases = [alias.alias for alias in version.aliases]
         fields = {"name": version.name, "family": version.family, "created_at": version.created_at}
-        return cls.model_validate(
-            fields | {"model": version.ref, "version": version.number, "aliases": aliases}
-        )
+        return cls.model_validate(fields | {"model": version.ref, "version": version.number, "aliases": aliases})
 
 
 class VersionDetail(Manifest, VersionView):
@@ -53,9 +51,7 @@ class Registry:
 
     def page(self, offset: int, limit: int, name: str | None) -> Page[VersionView]:
         query = select(Version).order_by(Version.name, Version.number.desc())
-        return self._database.page(
-            query.where(Version.name == name) if name else query, offset, limit, VersionView.of
-        )
+        return self._database.page(query.where(Version.name == name) if name else query, offset, limit, VersionView.of)
 
     def describe(self, ref: str) -> VersionDetail:
         version = self.resolve(ref)
@@ -106,15 +102,11 @@ class Registry:
 
     def set_alias(self, name: str, alias: str, number: int) -> VersionView:
         if alias == LATEST:
-            raise InputError(
-                "reserved_alias", f"'{LATEST}' always means the newest version. Choose another alias."
-            )
+            raise InputError("reserved_alias", f"'{LATEST}' always means the newest version. Choose another alias.")
         with self._database.write() as session:
             version = _find(session, f"{name}:{number}", lock=True)
             pointer = self._database.insert(Alias).values(name=name, alias=alias, number=number)
-            session.execute(
-                pointer.on_conflict_do_update(index_elements=["name", "alias"], set_={"number": number})
-            )
+            session.execute(pointer.on_conflict_do_update(index_elements=["name", "alias"], set_={"number": number}))
             session.refresh(version)
             return VersionView.of(version)
 
@@ -126,9 +118,7 @@ class Registry:
 
 def _find(session: Session, ref: str, lock: bool = False) -> Version:
     if not (parts := re.fullmatch(REF_PATTERN, ref)):
-        raise InputError(
-            "invalid_field", f"model: '{ref[:120]}' is not name, name:3, name@alias or name@latest."
-        )
+        raise InputError("invalid_field", f"model: '{ref[:120]}' is not name, name:3, name@alias or name@latest.")
     name, number, alias = parts[1], parts[2], parts[3] or DEFAULT
     if lock:
         session.get(ModelName, name, with_for_update=True)
@@ -142,6 +132,4 @@ def _find(session: Session, ref: str, lock: bool = False) -> Version:
     if not (others := [version.ref for version in session.scalars(query.limit(5))]):
         raise NotFoundError("model_not_found", f"There is no model '{name}'. GET /models lists them.")
     missing = f"version {number}" if number else f"alias '{alias}'"
-    raise NotFoundError(
-        "model_not_found", f"'{name}' has no {missing}. Its newest versions are {some(others)}."
-    )
+    raise NotFoundError("model_not_found", f"'{name}' has no {missing}. Its newest versions are {some(others)}.")

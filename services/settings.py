@@ -8,9 +8,7 @@ from sqlalchemy import URL
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="TASTEMIX_", env_ignore_empty=True, hide_input_in_errors=True
-    )
+    model_config = SettingsConfigDict(env_prefix="TASTEMIX_", env_ignore_empty=True, hide_input_in_errors=True)
 
     data_dir: Path = Path("tastemix-data")
     database_url: str | None = None

@@ -31,9 +31,7 @@ class Runner:
         return spawn("tastemix.worker.child", self._settings, stdout=subprocess.PIPE)
 
     def run(self, job: str) -> None:
-        if self.stopping.is_set() or not (
-            lease := Lease.claim(self._database, job, self._settings.lease_seconds)
-        ):
+        if self.stopping.is_set() or not (lease := Lease.claim(self._database, job, self._settings.lease_seconds)):
             return
         logger.info("Job %s started, attempt %d.", job, lease.attempt)
         child, reusable = self._idle.get(), False

@@ -26,9 +26,7 @@ def submit_job(
 
 
 @router.get("")
-def list_jobs(
-    services: Wired, status: Status | None = None, offset: Offset = 0, limit: Limit = 100
-) -> Page[JobView]:
+def list_jobs(services: Wired, status: Status | None = None, offset: Offset = 0, limit: Limit = 100) -> Page[JobView]:
     return services.jobs.page(offset, limit, status)
 
 

@@ -13,9 +13,7 @@ router = APIRouter(prefix="/models", tags=["models"], route_class=JsonRoute)
 
 Name = Annotated[str, Path(pattern=NAME_PATTERN, examples=["commute"])]
 AliasName = Annotated[str, Path(pattern=NAME_PATTERN, examples=["production"])]
-Ref = Annotated[
-    str, Path(description="`name`, `name:3`, `name@alias` or `name@latest`", examples=["commute"])
-]
+Ref = Annotated[str, Path(description="`name`, `name:3`, `name@alias` or `name@latest`", examples=["commute"])]
 
 
 class AliasRequest(Section):
@@ -45,9 +43,7 @@ def delete_model(ref: Ref, services: Wired) -> None:
     services.models.forget_refs()
 
 
-@router.get(
-    "/{ref}/onnx", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}}
-)
+@router.get("/{ref}/onnx", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
 def download_graph(ref: Ref, services: Wired) -> Response:
     version = services.registry.resolve(ref)
     headers = {"Content-Disposition": f'attachment; filename="{version.name}-{version.number}.onnx"'}

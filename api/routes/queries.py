@@ -89,11 +89,7 @@ async def predict_choices(
 
 def _predict(services: Services, served: Served, body: PredictRequest) -> Response:
     found = predict(served.model.engine, body.table(services), body, for_reply=True)
-    reply = {
-        "model": served.ref,
-        "warnings": [dict(one) for one in found.warnings],
-        "predictions": found.records(),
-    }
+    reply = {"model": served.ref, "warnings": [dict(one) for one in found.warnings], "predictions": found.records()}
     return Response(orjson.dumps(reply), media_type="application/json")
 
 

@@ -54,11 +54,7 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer, nullable=False),
         sa.Column("family", sa.String, nullable=False),
         sa.Column(
-            "dataset",
-            sa.String,
-            sa.ForeignKey("datasets.id", name="fk_versions_dataset"),
-            nullable=False,
-            index=True,
+            "dataset", sa.String, sa.ForeignKey("datasets.id", name="fk_versions_dataset"), nullable=False, index=True
         ),
         sa.Column("job", sa.String, sa.ForeignKey("jobs.id", name="fk_versions_job"), nullable=False),
         sa.Column("folder", sa.String, nullable=False),
@@ -72,7 +68,5 @@ def upgrade() -> None:
         sa.Column("alias", sa.String, nullable=False),
         sa.Column("number", sa.Integer, nullable=False),
         sa.PrimaryKeyConstraint("name", "alias", name="pk_aliases"),
-        sa.ForeignKeyConstraint(
-            ["name", "number"], ["versions.name", "versions.number"], name="fk_aliases_name"
-        ),
+        sa.ForeignKeyConstraint(["name", "number"], ["versions.name", "versions.number"], name="fk_aliases_name"),
     )

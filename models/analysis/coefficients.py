@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..manifest import Record
 from ..spec.estimation import Seed
 from .distribution import Distribution, Spread
-from .engine import Engine, in_chunks, joined
+from .engine import Engine, joined
 from .population import Answer, check_reply_size, distinct_rows, read_population, warnings_for
 from .predict import run_on_all
 from .profiles import marginal_utility
@@ -71,10 +71,7 @@ def coefficients(engine: Engine, table: Any, query: CoefficientsQuery) -> Coeffi
     def summary(tasks: np.ndarray) -> dict[str, Any]:
         found = source.distributions(tasks)
         spreads = [one.spread(if_empty="It enters no utility of these tasks.") for one in found]
-        return {
-            "weight": choices.weight[tasks].sum(),
-            "coefficients": dict(zip(source.names, spreads, strict=True)),
-        }
+        return {"weight": choices.weight[tasks].sum(), "coefficients": dict(zip(source.names, spreads, strict=True))}
 
     per_row = isinstance(table, list) if query.per_row is None else query.per_row
     return CoefficientsAnswer(
@@ -91,9 +88,9 @@ class _Coefficients:
     def __init__(self, engine: Engine, choices: Choices) -> None:
         self._engine, self._choices, self.names = engine, choices, engine.can.coefficients
 
-    def draws(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def draws(self, tasks: np.ndarray, draws: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Values [N,K,R] and the draws' weights [N,R]."""
-        base, loadings, factors, log_weights = self._engine.tastes(_TASTES, self._choices.context[tasks])
+        base, loadings, factors, log_weights = self._engine.tastes(_TASTES, self._choices.context[tasks], draws)
         with np.errstate(all="ignore"):
             values = loadings @ factors + base[..., None]
         self._engine.check_finite(self._choices, tasks, values, terms=False)
@@ -102,10 +99,10 @@ class _Coefficients:
     def distributions(self, tasks: np.ndarray) -> list[Distribution]:
         examples, kinds = distinct_rows(self._choices.context[tasks])
         weight, found = np.bincount(kinds, self._choices.weight[tasks]), [Distribution() for _ in self.names]
-        chunks = in_chunks(
-            lambda chunk: (chunk, *self.draws(tasks[examples[chunk]])),
+        chunks = self._engine.in_turns(
+            lambda chunk, draws: (chunk, *self.draws(tasks[examples[chunk]], draws)),
             np.arange(len(examples)),
-            self._engine.summary_draws * max(len(self.names) // 4, 1),
+            size=max(len(self.names) // 4, 1),
         )
         for chunk, values, draw_weights in chunks:
             weights = weight[chunk, None] * draw_weights
@@ -123,9 +120,7 @@ class _MarginalUtilities:
     def __init__(self, engine: Engine, choices: Choices) -> None:
         self._engine, self._choices, self.names = engine, choices, list(engine.can.sensitivities)
         if not self.names:
-            raise InputError(
-                "unknown_attribute", "This model has no coefficients, and no attribute with a slope."
-            )
+            raise InputError("unknown_attribute", "This model has no coefficients, and no attribute with a slope.")
         self._attributes = [find_attribute(engine, choices, name) for name in self.names]
         self._probabilities = run_on_all(engine, choices, ("probabilities",))[0]
 
@@ -161,9 +156,7 @@ def _samples(
     choices.tasks.table.raise_problems()
     check_reply_size(len(first_tasks) * len(source.names) * query.draws)
     samples = {}
-    for task, person in zip(
-        first_tasks, choices.tasks.ids(data.person or data.task, first_tasks), strict=True
-    ):
+    for task, person in zip(first_tasks, choices.tasks.ids(data.person or data.task, first_tasks), strict=True):
         key = "/".join(map(str, person)) if isinstance(person, list) else str(person)
         random = np.random.default_rng([query.seed, int.from_bytes(hashlib.sha256(key.encode()).digest())])
         values, weights = source.draws(np.array([task]))

@@ -54,9 +54,7 @@ class Distribution:
             self._merge()
         values, weights = np.concatenate(self._values), np.concatenate(self._weights) / self.weight
         mean = values[0] + weights @ (values - values[0])  # exact where all values agree
-        quantiles = dict(
-            zip(map(str, LEVELS), weighted_quantiles(values, weights, np.array(LEVELS)), strict=True)
-        )
+        quantiles = dict(zip(map(str, LEVELS), weighted_quantiles(values, weights, np.array(LEVELS)), strict=True))
         return Spread(
             mean=mean,
             sd=np.sqrt(weights @ (values - mean) ** 2),

@@ -56,9 +56,7 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
     choices = read_population(engine, table, query)
     attribute, groups = find_attribute(engine, choices, query.attribute), segments(choices, query.by)
     if not listed_alternatives(choices):
-        raise TooLargeError(
-            "too_large", f"Elasticities can cover at most {limits.ALTERNATIVES:,} alternatives."
-        )
+        raise TooLargeError("too_large", f"Elasticities can cover at most {limits.ALTERNATIVES:,} alternatives.")
     slots = choices.available.shape[1]
     check_reply_size(len(choices) * slots**2 * query.per_row + len(groups) * len(choices.grid.names) ** 2)
 
@@ -71,17 +69,13 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
         group_of[tasks] = number
     order, records = choices.tasks.records() if query.per_row else (np.arange(len(choices)), [])
     matrices = []
-    for tasks, probabilities, responses in in_chunks(
-        work, order, slots * max(engine.prediction_draws, slots)
-    ):
+    for tasks, probabilities, responses in in_chunks(work, order, slots * max(engine.prediction_draws, slots)):
         engine.check_finite(choices, tasks, responses)
         totals[0].add(tasks, probabilities, responses)
         for number in set(group_of[tasks].tolist()) - {0}:
             own = group_of[tasks] == number
             totals[number].add(tasks[own], probabilities[own], responses[own])
-        for task, shares, response in (
-            zip(tasks, probabilities, responses, strict=True) if query.per_row else ()
-        ):
+        for task, shares, response in zip(tasks, probabilities, responses, strict=True) if query.per_row else ():
             names = [choices.grid.names[code] for code in choices.grid.alternative[task] if code >= 0]
             matrices.append(_matrix(names, attribute.enters[task], response, shares))
 
@@ -92,9 +86,7 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
             ElasticitiesSegment(group=group, **total.summary())
             for (group, _), total in zip(groups, totals[1:], strict=True)
         ],
-        rows=[
-            TaskElasticities(**ids, elasticities=found) for ids, found in zip(records, matrices, strict=True)
-        ]
+        rows=[TaskElasticities(**ids, elasticities=found) for ids, found in zip(records, matrices, strict=True)]
         or None,
         warnings=warnings_for(engine, choices),
     )
@@ -104,9 +96,7 @@ def _responses(
     engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute
 ) -> tuple[np.ndarray, np.ndarray]:
     """The probabilities [N,J], and x_j dP_i/dx_j as [N, changed j, affected i]."""
-    each, factors, log_weights = engine.run(
-        ("probabilities_by_draw", "factors", "log_weights"), choices, tasks
-    )
+    each, factors, log_weights = engine.run(("probabilities_by_draw", "factors", "log_weights"), choices, tasks)
     weighted, values = each * np.exp(log_weights)[:, None], attribute.values[tasks]
     moves = np.eye(values.shape[1], dtype=bool)
 
@@ -118,14 +108,12 @@ def _responses(
 
     with np.errstate(invalid="ignore"):
         if engine.can.separable:
-            own = pull(moves.any(axis=0), values)
+            own = pull(np.ones(len(moves), dtype=bool), values)
             responses = np.where(moves, 0.0, -own @ each.mT)
             responses -= moves * responses.sum(axis=2, keepdims=True)  # what others lose, it gains
         else:
             pulls = (pull(moved, values[:, moved]) for moved in moves)
-            responses = np.stack(
-                [(one - each * one.sum(axis=1, keepdims=True)).sum(axis=2) for one in pulls], axis=1
-            )
+            responses = np.stack([(one - each * one.sum(axis=1, keepdims=True)).sum(axis=2) for one in pulls], axis=1)
     return weighted.sum(axis=2), responses
 
 

@@ -48,9 +48,7 @@ def read_population(engine: Engine, source: Any, selection: Selection, tastes_on
     for field in ("person", "task"):
         optional = field == "person" or data.layout == "wide" or tastes_only
         known = getattr(data, field)
-        changes[field] = getattr(selection, field) or (
-            known if not optional or all(map(table.has, known)) else []
-        )
+        changes[field] = getattr(selection, field) or (known if not optional or all(map(table.has, known)) else [])
     if tastes_only:
         context = [column.model_copy(update={"utilities": []}) for column in inputs.context]
         inputs = inputs.model_copy(update={"attributes": [], "context": context})
@@ -106,6 +104,5 @@ def listed_alternatives(choices: Choices) -> dict[str, int]:
 def check_reply_size(numbers: int) -> None:
     if numbers > limits.REPLY_NUMBERS:
         raise TooLargeError(
-            "too_large",
-            f"The reply would hold over {limits.REPLY_NUMBERS:,} numbers. Ask about fewer rows at once.",
+            "too_large", f"The reply would hold over {limits.REPLY_NUMBERS:,} numbers. Ask about fewer rows at once."
         )

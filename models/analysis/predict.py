@@ -26,17 +26,9 @@ class Predictions:
         order, records = grid.tasks.records()
         names, absent = grid.names, dict.fromkeys(self.listed, 0.0)
         logsums = [None] * len(order) if self.logsums is None else self.logsums[order].tolist()
-        rows = zip(
-            records,
-            grid.alternative[order].tolist(),
-            self.probabilities[order].tolist(),
-            logsums,
-            strict=True,
-        )
+        rows = zip(records, grid.alternative[order].tolist(), self.probabilities[order].tolist(), logsums, strict=True)
         for record, codes, probabilities, logsum in rows:
-            found = {
-                names[code]: value for code, value in zip(codes, probabilities, strict=True) if code >= 0
-            }
+            found = {names[code]: value for code, value in zip(codes, probabilities, strict=True) if code >= 0}
             record["probabilities"], record["logsum"] = absent | found, logsum
         return records
 
@@ -52,9 +44,7 @@ def predict(engine: Engine, table: Any, selection: Selection, for_reply: bool = 
     outputs = ("probabilities", "logsums") if engine.can.logsum else ("probabilities",)
     probabilities, *logsums = run_on_all(engine, choices, outputs)
     listed = [] if engine.inputs.any_alternatives else engine.inputs.alternatives
-    return Predictions(
-        choices, probabilities, logsums[0] if logsums else None, listed, warnings_for(engine, choices)
-    )
+    return Predictions(choices, probabilities, logsums[0] if logsums else None, listed, warnings_for(engine, choices))
 
 
 def run_on_all(engine: Engine, choices: Choices, outputs: tuple[str, ...]) -> list[np.ndarray]:

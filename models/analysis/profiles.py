@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.choices import Choices
 from .distribution import Distribution
-from .engine import Engine, in_chunks
+from .engine import Engine
 from .population import distinct_rows
 from .slopes import Attribute, own_slopes, per_draw
 
@@ -18,7 +18,7 @@ class Profiles:
         """`slopes` is [N,J,Q,F+1], for Q quantities."""
         self._engine, cells = engine, slopes.shape[:2]
         shaping = [column.characteristic for column in engine.inputs.context]
-        person = distinct_rows(context[:, shaping])[1].repeat(cells[1])
+        person = context[:, shaping].repeat(cells[1], axis=0)
         slopes = slopes.reshape(-1, *slopes.shape[2:])
         with np.errstate(over="ignore"):
             rounded = slopes.reshape(len(slopes), -1).astype(np.float32)  # drops the noise of differencing
@@ -36,13 +36,13 @@ class Profiles:
     def draws(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Chunks of the `wanted` profiles: their numbers [U], values [U,Q,R] and draws' weights [U,R]."""
 
-        def work(chunk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            factors, log_weights = self._engine.tastes(("factors", "log_weights"), self._context[chunk])
+        def work(chunk: np.ndarray, draws: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            factors, log_weights = self._engine.tastes(("factors", "log_weights"), self._context[chunk], draws)
             with np.errstate(invalid="ignore"):
                 return chunk, per_draw(self._slopes[chunk], factors), np.exp(log_weights)
 
         if wanted.any():
-            yield from in_chunks(work, np.flatnonzero(wanted), self._engine.summary_draws)
+            yield from self._engine.in_turns(work, np.flatnonzero(wanted))
 
     def distribution(self, weights: np.ndarray) -> Distribution:
         """Of the first quantity, where it is finite."""

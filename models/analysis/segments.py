@@ -52,8 +52,7 @@ def segments(choices: Choices, by: list[Cut]) -> list[tuple[dict[str, Any], np.n
     groups, group_of = np.unique(codes, axis=0, return_inverse=True)
     if len(groups) > limits.SEGMENTS:
         raise TooLargeError(
-            "too_large",
-            f"'by' makes {len(groups):,} segments; the limit is {limits.SEGMENTS}. Use quantile bins.",
+            "too_large", f"'by' makes {len(groups):,} segments; the limit is {limits.SEGMENTS}. Use quantile bins."
         )
     return [
         (

@@ -22,9 +22,7 @@ class Attribute(NamedTuple):
 def find_attribute(engine: Engine, choices: Choices, asked: str) -> Attribute:
     """Refuse an attribute whose slope is zero by construction: zero would be no answer."""
     inputs, design = engine.inputs, engine.design
-    name = next(
-        (known for known in [asked, *inputs.nudges] if known in inputs.nudges and _same(known, asked)), asked
-    )
+    name = next((known for known in [asked, *inputs.nudges] if known in inputs.nudges and _same(known, asked)), asked)
     readers = design.readers(name) if name in inputs.nudges else []
     if any(column.characteristic and _same(column.name, name) for column in inputs.context):
         reason = "shapes tastes, so utility has no slope in it alone."
@@ -37,9 +35,7 @@ def find_attribute(engine: Engine, choices: Choices, asked: str) -> Attribute:
     elif any(_same(column.name, name) for column in inputs.attributes) or name in inputs.variables:
         reason = "enters utility only through comparisons or categories, so it has no slope."
     elif any(_same(column.name, name) for column in inputs.context):
-        reason = (
-            "is a column of the task, not an attribute. To vary it, list it in data.attributes and fit again."
-        )
+        reason = "is a column of the task, not an attribute. To vary it, list it in data.attributes and fit again."
     else:
         reason = f"enters no utility. {suggest(name, engine.can.sensitivities)}"
     raise InputError("unknown_attribute", f"'{asked}' {reason}")
@@ -49,9 +45,7 @@ def _same(first: str, second: str) -> bool:
     return first.casefold() == second.casefold()
 
 
-def slopes(
-    engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute, moved: np.ndarray
-) -> np.ndarray:
+def slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute, moved: np.ndarray) -> np.ndarray:
     """[N,J,F+1]: how each utility's loadings and base respond when the `moved` alternatives' attribute rises."""
     size = np.abs(attribute.values[tasks])
     step = _STEP * np.maximum(size, _smallest_size(engine, attribute.name, size))
@@ -81,11 +75,7 @@ def own_slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: A
         if engine.can.separable:
             return [slopes(engine, choices, chunk, attribute, np.ones(slots, dtype=bool))]
         moves = enumerate(np.eye(slots, dtype=bool))
-        return [
-            np.stack(
-                [slopes(engine, choices, chunk, attribute, moved)[:, slot] for slot, moved in moves], axis=1
-            )
-        ]
+        return [np.stack([slopes(engine, choices, chunk, attribute, moved)[:, slot] for slot, moved in moves], axis=1)]
 
     found = joined(work, tasks, slots * max(len(engine.design.coefficients), 64))[0]
     return np.where(attribute.enters[tasks, :, None], found, 0.0)

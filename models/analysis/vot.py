@@ -84,13 +84,9 @@ def value_of_time(engine: Engine, table: Any, query: VotQuery) -> VotAnswer:
         threshold = 0.0 if safe else _THRESHOLD * sensitivity.typical_slope
 
     probabilities = run_on_all(engine, choices, ("probabilities",))[0]
-    time_slopes, cost_slopes = (
-        own_slopes(engine, choices, everyone, attribute) for attribute in (time, cost)
-    )
+    time_slopes, cost_slopes = (own_slopes(engine, choices, everyone, attribute) for attribute in (time, cost))
     if query.cost_of is not None:
-        cost_slopes = np.broadcast_to(
-            _borrowed(engine, choices, cost_slopes, query.cost_of), time_slopes.shape
-        )
+        cost_slopes = np.broadcast_to(_borrowed(engine, choices, cost_slopes, query.cost_of), time_slopes.shape)
     profiles = Profiles(engine, choices.context, np.stack([time_slopes, cost_slopes], axis=2))
     alternatives = listed_alternatives(choices)
 
@@ -99,9 +95,7 @@ def value_of_time(engine: Engine, table: Any, query: VotQuery) -> VotAnswer:
         cells = [weight * probabilities[tasks]]
         cells += [weight * (choices.grid.alternative[tasks] == code) for code in alternatives.values()]
         tallies = [_Tally(profiles, tasks, weights, time.enters[tasks]) for weights in cells]
-        for chunk, values, draw_weights in profiles.draws(
-            np.any([tally.weights for tally in tallies], axis=0)
-        ):
+        for chunk, values, draw_weights in profiles.draws(np.any([tally.weights for tally in tallies], axis=0)):
             ratios, reasons = _classify(values[:, 0] * query.scale, values[:, 1], threshold)
             for tally in tallies:
                 tally.add(chunk, ratios, reasons, draw_weights)
@@ -124,9 +118,7 @@ def _borrowed(engine: Engine, choices: Choices, slopes: np.ndarray, lender: str)
     names = choices.grid.names
     codes = [code for code, name in enumerate(names) if label_key(name) == label_key(lender)]
     if not codes:
-        raise InputError(
-            "unknown_alternative", f"cost_of: '{lender}' is not an alternative. {suggest(lender, names)}"
-        )
+        raise InputError("unknown_alternative", f"cost_of: '{lender}' is not an alternative. {suggest(lender, names)}")
     return np.where((choices.grid.alternative == codes[0])[..., None], slopes, 0.0).sum(axis=1, keepdims=True)
 
 
@@ -144,17 +136,13 @@ def _classify(time: np.ndarray, cost: np.ndarray, threshold: float) -> tuple[np.
 class _Tally:
     """The value of time over some weighted cells."""
 
-    def __init__(
-        self, profiles: Profiles, tasks: np.ndarray, cell_weights: np.ndarray, enters: np.ndarray
-    ) -> None:
+    def __init__(self, profiles: Profiles, tasks: np.ndarray, cell_weights: np.ndarray, enters: np.ndarray) -> None:
         self.total = float(cell_weights.sum())
         self.weights = profiles.weights(tasks, cell_weights * enters)
         self.defined = Distribution()
         self.left_out = Counter({"attribute_does_not_enter": cell_weights[~enters].sum()})
 
-    def add(
-        self, chunk: np.ndarray, ratios: np.ndarray, reasons: np.ndarray, draw_weights: np.ndarray
-    ) -> None:
+    def add(self, chunk: np.ndarray, ratios: np.ndarray, reasons: np.ndarray, draw_weights: np.ndarray) -> None:
         own = np.flatnonzero(self.weights[chunk])
         weights, reasons = self.weights[chunk[own], None] * draw_weights[own], reasons[own]
         self.defined.add(ratios[own], weights * (reasons == 0))
@@ -162,19 +150,13 @@ class _Tally:
         self.left_out.update(dict(zip(_REASONS[1:], by_reason[1:], strict=True)))
 
     def report(self, mean_exists: bool) -> Vot:
-        spread = self.defined.spread(
-            if_empty="The value of time is defined for nobody here; see 'undefined'."
-        )
+        spread = self.defined.spread(if_empty="The value of time is defined for nobody here; see 'undefined'.")
         if spread.mean is not None and not mean_exists:
             spread.mean = spread.sd = None
-            spread.note = (
-                "With a threshold of 0 the mean does not exist, since dV/dcost comes arbitrarily near 0."
-            )
+            spread.note = "With a threshold of 0 the mean does not exist, since dV/dcost comes arbitrarily near 0."
         whole = self.defined.weight + sum(self.left_out.values()) or 1.0
         undefined = Undefined(**{reason: weight / whole for reason, weight in self.left_out.items()})
-        return Vot(
-            **dict(spread), weight=self.total, share_defined=self.defined.weight / whole, undefined=undefined
-        )
+        return Vot(**dict(spread), weight=self.total, share_defined=self.defined.weight / whole, undefined=undefined)
 
 
 def _method(query: VotQuery, threshold: float, safe: bool) -> str:

@@ -26,9 +26,7 @@ def with_numbers(table: pl.DataFrame, separator: str | None) -> pl.DataFrame:
     for column in table:
         if (typed := integers[column.name]) is None:
             typed = _decimals(column, marks[column.name] or in_file, separator)
-        columns.append(
-            column if column.str.contains(_PADDED_OR_HUGE_ID).any() and _is_whole(typed) else typed
-        )
+        columns.append(column if column.str.contains(_PADDED_OR_HUGE_ID).any() and _is_whole(typed) else typed)
     return pl.DataFrame(columns)
 
 
@@ -40,9 +38,7 @@ def _cast(column: pl.Series, dtype: type[pl.DataType]) -> pl.Series | None:
     """The column as `dtype`, if every cell is such a number or a mark for a missing one."""
     typed = column.cast(dtype, strict=False)
     failed = column.filter(typed.is_null()).drop_nulls()
-    if len(failed) and (
-        typed.null_count() == len(typed) or not failed.str.to_lowercase().is_in(_MISSING).all()
-    ):
+    if len(failed) and (typed.null_count() == len(typed) or not failed.str.to_lowercase().is_in(_MISSING).all()):
         return None
     return typed
 
@@ -58,9 +54,7 @@ def _decimals(column: pl.Series, marks: set[str], separator: str | None) -> pl.S
     if len(marks) != 1 and len(undecided) and (separator == ";" or undecided.str.contains(",").any()):
         return _refuse_if_numeric(column, undecided[0])
     mark = "," if marks == {","} else "."
-    plain = column.str.replace_all(f"{_GROUPING_SPACES}|[{'.' if mark == ',' else ','}]", "").str.replace(
-        ",", "."
-    )
+    plain = column.str.replace_all(f"{_GROUPING_SPACES}|[{'.' if mark == ',' else ','}]", "").str.replace(",", ".")
     rewritten = plain.zip_with(column.str.contains(_pattern(mark)).fill_null(False), column)
     rewritten = rewritten.str.replace("^\u2212", "-")
     typed = _cast(rewritten, pl.Float64)

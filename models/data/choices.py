@@ -32,9 +32,7 @@ class Choices:
     def columns(self) -> Iterator[tuple[Input, np.ndarray, np.ndarray]]:
         """Each input with its values ([N,J], or [N,1] for context) and the cells [N,J] in which a term reads it."""
         values = [*self.attributes.transpose(2, 0, 1), *self.context.T[..., None]]
-        return zip(
-            self.inputs.attributes + self.inputs.context, values, self.inputs.needs(self.grid), strict=True
-        )
+        return zip(self.inputs.attributes + self.inputs.context, values, self.inputs.needs(self.grid), strict=True)
 
     def people(self) -> np.ndarray:
         """Each task's person, numbered in order of id. With no person column, each task is its own."""

@@ -34,9 +34,7 @@ class Column:
     def numbers(self) -> np.ndarray:
         """NaN where a cell is empty or is not a finite number."""
         if self.texts is not None:
-            return self.labels().translate(
-                lambda text: _WORDS.get(text.casefold(), to_number(text)), math.nan
-            )
+            return self.labels().translate(lambda text: _WORDS.get(text.casefold(), to_number(text)), math.nan)
         return np.where(np.isfinite(self.values), self.values, np.nan)
 
     def labels(self) -> Labels:
@@ -54,9 +52,7 @@ class Column:
 
 
 def _plain(number: float) -> float:
-    return (
-        int(number) if isinstance(number, float) and number.is_integer() and abs(number) < 2**63 else number
-    )
+    return int(number) if isinstance(number, float) and number.is_integer() and abs(number) < 2**63 else number
 
 
 def _text_column(series: pl.Series) -> Column:
@@ -99,15 +95,13 @@ def open_source(table: Any) -> Source:
     """Open a polars frame, a pandas frame, or a list of rows."""
     if isinstance(table, pl.DataFrame):
         return Source(table.columns, table.height, lambda name: from_series(table[name]))
-    if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
-        names = list(dict.fromkeys(name for row in table for name in row))
-        return Source(names, len(table), lambda name: from_cells([row.get(name) for row in table]))
     if hasattr(table, "iloc"):
         names = [str(name) for name in table.columns]
         return Source(names, len(table), lambda name: _from_pandas(table.iloc[:, names.index(name)]))
-    raise InputError(
-        "unreadable_table", "Give a polars or pandas frame, or a list of rows. read_table reads a file."
-    )
+    if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
+        names = list(dict.fromkeys(name for row in table for name in row))
+        return Source(names, len(table), lambda name: from_cells([row.get(name) for row in table]))
+    raise InputError("unreadable_table", "Give a polars or pandas frame, or a list of rows. read_table reads a file.")
 
 
 def _from_pandas(series: Any) -> Column:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import limits
 from ..errors import InputError, TooLargeError, suggest
-from ..spec.expressions import Array, Expression, flag, parse, uses_through
+from ..spec.expressions import Array, Expression, Use, flag, parse, uses_through
 from ..spec.labels import label_key
 from ..spec.spec import Spec
 from .choices import Choices
@@ -36,9 +36,7 @@ class Design:
                     name = coefficient if level is None else f"{coefficient}[{level}]"
                     self.parts.setdefault(name, []).append(Part(target, parse(text), level))
         if len(self.parts) > limits.COEFFICIENTS:
-            raise TooLargeError(
-                "too_large", f"A model may have at most {limits.COEFFICIENTS:,} coefficients."
-            )
+            raise TooLargeError("too_large", f"A model may have at most {limits.COEFFICIENTS:,} coefficients.")
         self.coefficients = list(self.parts)
         self._traits: dict[str, tuple[int, int | None]] = {}  # name to (context column, level's code)
         for position, column in enumerate(inputs.context):
@@ -57,9 +55,7 @@ class Design:
         column = next(column for column in columns if column.name == name and column.levels is not None)
         levels = column.levels or []
         if len(levels) < 2:
-            raise InputError(
-                "not_identified", f"category({name}) needs two levels, and the data has {levels}."
-            )
+            raise InputError("not_identified", f"category({name}) needs two levels, and the data has {levels}.")
         if base is not None and label_key(base) not in column.codes:
             raise InputError("unknown_category", f"'{name}' has no level '{base}'. {suggest(base, levels)}")
         left_out = 0 if base is None else column.codes[label_key(base)]
@@ -71,7 +67,7 @@ class Design:
             (coefficient, part.target)
             for coefficient, parts in self.parts.items()
             for part in parts
-            if (name, "smooth") in uses_through(part.expression.text, self.definitions)
+            if Use(name, "smooth") in uses_through(part.expression.text, self.definitions)
         ]
 
     def terms(self, scope: "Arrays", codes: Array, available: Array) -> Array:
@@ -81,19 +77,14 @@ class Design:
         targets = {part.target for parts in self.parts.values() for part in parts}
         applies = {target: available & self.inputs.applies(target, codes) for target in sorted(targets)}
         for parts in self.parts.values():
-            values = [
-                xp.where(applies[target], expression(scope, level), zero)
-                for target, expression, level in parts
-            ]
+            values = [xp.where(applies[target], expression(scope, level), zero) for target, expression, level in parts]
             columns.append(sum(values[1:], values[0]))
         return xp.stack(columns, -1)
 
     def traits(self, xp: Any, context: Array) -> Array:
         """[N,Z]: each number as it is, and a 0 or 1 for each level of a category but its first."""
         positions = xp.asarray([position for position, _ in self._traits.values()], dtype=xp.int64)
-        codes = xp.asarray(
-            [-1 if code is None else code for _, code in self._traits.values()], dtype=xp.float64
-        )
+        codes = xp.asarray([-1 if code is None else code for _, code in self._traits.values()], dtype=xp.float64)
         values = context[:, positions]
         return xp.where(codes < 0, values, flag(xp, values == codes, values))
 
@@ -120,9 +111,7 @@ class Design:
 class Arrays:
     """The model's input arrays as a scope. A nudge reaches arithmetic, never comparisons."""
 
-    def __init__(
-        self, xp: Any, design: Design, attributes: Array, context: Array, nudge: Array = None
-    ) -> None:
+    def __init__(self, xp: Any, design: Design, attributes: Array, context: Array, nudge: Array = None) -> None:
         self.xp, self._design = xp, design
         self._attributes, self._context, self._nudge = attributes, context, nudge
         self._numbers: dict[tuple[str, bool], Array] = {}
@@ -144,11 +133,7 @@ class Arrays:
                 value = parse(design.definitions[name], smooth)(self)
             else:
                 value = self._find(name, labels=False)[1]
-            if (
-                smooth
-                and self._nudge is not None
-                and (position := design.inputs.nudges.get(name)) is not None
-            ):
+            if smooth and self._nudge is not None and (position := design.inputs.nudges.get(name)) is not None:
                 value = value + self._nudge[:, :, position]
             self._numbers[name, smooth] = value
         return self._numbers[name, smooth]

@@ -16,11 +16,7 @@ def advantages(terms: np.ndarray, available: np.ndarray, chosen: np.ndarray) -> 
 
 
 def unidentified(
-    names: list[str],
-    gaps: np.ndarray,
-    traits: np.ndarray,
-    shifts: dict[str, tuple[int, int]],
-    free: np.ndarray,
+    names: list[str], gaps: np.ndarray, traits: np.ndarray, shifts: dict[str, tuple[int, int]], free: np.ndarray
 ) -> list[Problem]:
     """Check the `free` coefficients and the `shifts`, each the product of a (term, trait) pair."""
     shifted_terms, shifting_traits = np.array(list(shifts.values()), dtype=int).reshape(-1, 2).T

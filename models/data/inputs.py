@@ -12,7 +12,7 @@ from ..spec.expressions import quote, uses_through
 from ..spec.labels import distinct_labels, label_key
 from ..spec.spec import EVERY, Spec
 from .table import Table
-from .tasks import Grid, labels_present
+from .tasks import Grid, Mask, labels_present
 
 
 class Input(BaseModel):
@@ -64,12 +64,8 @@ class Inputs(BaseModel):
     @cached_property
     def nudges(self) -> dict[str, int]:
         """Each numeric attribute's and variable's position in `nudge`."""
-        numeric = {
-            column.name: position for position, column in enumerate(self.attributes) if column.levels is None
-        }
-        return numeric | {
-            name: position for position, name in enumerate(self.variables, len(self.attributes))
-        }
+        numeric = {column.name: position for position, column in enumerate(self.attributes) if column.levels is None}
+        return numeric | {name: position for position, name in enumerate(self.variables, len(self.attributes))}
 
     def applies(self, target: str, codes: np.ndarray) -> np.ndarray:
         """Where an entry of `utilities` applies, given alternatives' codes (NumPy or torch)."""
@@ -97,9 +93,7 @@ def learn_inputs(spec: Spec, grid: Grid) -> Inputs:
     variables: dict[str, None] = {}
 
     def column(per_alternative: bool, name: str, labels: bool) -> Input:
-        return columns.setdefault(
-            (per_alternative, name, labels), Input(name=name, levels=[] if labels else None)
-        )
+        return columns.setdefault((per_alternative, name, labels), Input(name=name, levels=[] if labels else None))
 
     for target in spec.utilities:
         for name, kind in spec.uses(target):
@@ -154,10 +148,10 @@ def _learn_levels(inputs: Inputs, grid: Grid) -> None:
         if column.levels is None:
             continue
         if position < len(inputs.attributes):
-            parts = [(view.table, needed[view.tasks, view.slots]) for view in grid.views]
-            parts.append((tasks.table, (needed & grid.added).any(axis=1)[tasks.of_row]))
+            parts: list[tuple[Table, Mask]] = [(view.table, needed[view.tasks, view.slots]) for view in grid.views]
+            parts.append((tasks.table, (needed & grid.added)[tasks.of_row].any(axis=1)))
         else:
-            parts = [(tasks.table, needed.any(axis=1)[tasks.of_row])]
+            parts = [(tasks.table, needed[tasks.of_row].any(axis=1))]
         seen = [label for table, rows in parts for label in labels_present(table, column.name, rows)]
         column.levels = distinct_labels(seen)
         if len(column.levels) > limits.LEVELS:

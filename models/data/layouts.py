@@ -76,9 +76,7 @@ def _long(table: Table, data: DataSpec, known: list[str] | None, with_choices: b
     table.raise_problems()  # rows cannot be placed without their ids
     tasks = Tasks(data, table, of_row, np.unique(of_row, return_index=True)[1])
     outside = names.index(data.outside_option) if data.outside_option else -1
-    lacking = (
-        np.flatnonzero(np.bincount(of_row, of_alternative == outside) == 0) if outside >= 0 else of_row[:0]
-    )
+    lacking = np.flatnonzero(np.bincount(of_row, of_alternative == outside) == 0) if outside >= 0 else of_row[:0]
     task = np.concatenate([of_row, lacking])
     code = np.concatenate([of_alternative, np.full(len(lacking), outside)])
     slot = _slots(tasks, task, code, len(names))
@@ -117,9 +115,7 @@ def _slots(tasks: Tasks, task: np.ndarray, code: np.ndarray, codes: int) -> np.n
     return cell_of - np.searchsorted(cells, task * codes)
 
 
-def _long_availability(
-    table: Table, data: DataSpec, names: list[str], of_alternative: np.ndarray
-) -> np.ndarray:
+def _long_availability(table: Table, data: DataSpec, names: list[str], of_alternative: np.ndarray) -> np.ndarray:
     if isinstance(data.availability, str):
         return table.flags(data.availability, "availability")
     available = np.ones(len(table), dtype=bool)
@@ -137,9 +133,7 @@ def _long_choices(tasks: Tasks, row_slot: np.ndarray, added: np.ndarray) -> np.n
     chosen = np.where(added.any(axis=1), added.argmax(axis=1), -1)
     chosen[tasks.of_row[marked]] = row_slot[marked]
     if (chosen < 0).any():
-        table.report(
-            "no_choice", f"No row is chosen in {tasks.name(chosen < 0)}. Mark one, or drop the task."
-        )
+        table.report("no_choice", f"No row is chosen in {tasks.name(chosen < 0)}. Mark one, or drop the task.")
     if (marks > 1).any():
         table.report("several_choices", f"Several rows are chosen in {tasks.name(marks > 1)}. Mark only one.")
     return chosen
@@ -150,9 +144,7 @@ def _check_filter_keeps_choices(whole: Table, keep: np.ndarray, data: DataSpec) 
     task = numbered(whole, data.person + data.task, complete=False)
     lost = (whole.column(data.choice).numbers() == 1) & ~keep & np.isin(task, task[keep])
     if lost.any():
-        whole.report(
-            "no_choice", f"The filter drops the chosen {whole.name_rows(lost)}, but not the whole task."
-        )
+        whole.report("no_choice", f"The filter drops the chosen {whole.name_rows(lost)}, but not the whole task.")
 
 
 def _check_size(tasks: int, alternatives: int) -> None:

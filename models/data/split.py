@@ -31,7 +31,5 @@ def split_tasks(spec: Spec, choices: Choices, cluster: np.ndarray) -> dict[str, 
             raise InputError("empty_split", f"estimation.split.{name} ({rule}) selects no task.")
         remaining &= ~inside
     if not remaining.any():
-        raise InputError(
-            "empty_split", f"estimation.split leaves none of the {clusters:,} people to train on."
-        )
+        raise InputError("empty_split", f"estimation.split leaves none of the {clusters:,} people to train on.")
     return {"train": np.flatnonzero(remaining), **dict(reversed(parts.items()))}

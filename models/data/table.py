@@ -65,9 +65,7 @@ class Table:
         if len(matches) == 1:
             return self.source.read(matches[0]).take(self.rows)
         if matches:
-            self.report(
-                "unknown_column", f"'{name}' could be any of the columns {some(matches)}. Rename them."
-            )
+            self.report("unknown_column", f"'{name}' could be any of the columns {some(matches)}. Rename them.")
         else:
             nearest = suggest(name, [*self.source.names, *self.variables, *self._attributes])
             self.report("unknown_column", f"The table has no column '{name}'. {nearest}")
@@ -89,9 +87,7 @@ class Table:
         key = label_key(label)
         matches = self.column(name).labels().translate(lambda other: label_key(other) == key, np.nan)
         if not (matches == 1).any():
-            self.unmatched[label] = Problem(
-                "unmatched_text", f"'{name}' is compared with '{label}', which no row has."
-            )
+            self.unmatched[label] = Problem("unmatched_text", f"'{name}' is compared with '{label}', which no row has.")
         return matches
 
     def is_empty(self, name: str) -> np.ndarray:
@@ -141,9 +137,7 @@ class Table:
                 continue
             cell = column.take(np.flatnonzero(bad)[:1]).cells()[0]
             found = "is empty" if cell is None else f"is not a number ('{str(cell)[:40]}')"
-            self.report(
-                "bad_cell", f"Column '{name}' {found} in {self.name_rows(bad)}. Fill in or filter out."
-            )
+            self.report("bad_cell", f"Column '{name}' {found} in {self.name_rows(bad)}. Fill in or filter out.")
         if unexplained.any():
             self.report("not_finite", f"'{text}' has no finite value in {self.name_rows(unexplained)}.")
 

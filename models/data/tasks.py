@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import limits
-from ..errors import InputError, TooLargeError, some
+from ..errors import TooLargeError, some
 from ..spec.data import DataSpec
-from ..spec.expressions import quote
-from ..spec.labels import label_key, label_order
 from .table import Table
 
+Mask = Any  # a boolean array; NumPy types `any(axis=...)` too loosely for `np.ndarray`
 Reader = Callable[[Table, np.ndarray], np.ndarray]  # (table, needed rows) to a number per row
 
 
@@ -52,7 +51,7 @@ class Tasks:
         self.table.raise_problems()
         return order, records
 
-    def name(self, which: np.ndarray) -> str:
+    def name(self, which: Mask) -> str:
         """Tasks as the user knows them."""
         found = np.flatnonzero(which)
         if self.data.layout == "wide":
@@ -67,12 +66,10 @@ class Tasks:
         first = values[self.first_row]
         differing = np.bincount(self.of_row, values != first[self.of_row], len(self)) > 0
         if differing.any():
-            self.table.report(
-                "varies_within_task", f"{what} differs between the rows of {self.name(differing)}."
-            )
+            self.table.report("varies_within_task", f"{what} differs between the rows of {self.name(differing)}.")
         return first
 
-    def read(self, reader: Reader, needed: np.ndarray, what: str) -> np.ndarray:
+    def read(self, reader: Reader, needed: Mask, what: str) -> np.ndarray:
         return self.one_per_task(reader(self.table, needed[self.of_row]), what)
 
     def numbers(self, text: str, field: str) -> np.ndarray:
@@ -119,6 +116,4 @@ def labels_present(table: Table, column: str, needed: np.ndarray | bool = True) 
 
 def check_cells(cells: int) -> None:
     if cells > limits.CELLS:
-        raise TooLargeError(
-            "too_large", f"Tasks x alternatives x terms is over the limit of {limits.CELLS:,}."
-        )
+        raise TooLargeError("too_large", f"Tasks x alternatives x terms is over the limit of {limits.CELLS:,}.")

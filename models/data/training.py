@@ -69,9 +69,7 @@ def prepare(table: Any, spec: Spec) -> Training:
     return training
 
 
-def _check_people(
-    spec: Spec, choices: Choices, inputs: Inputs, person: np.ndarray, cluster: np.ndarray
-) -> None:
+def _check_people(spec: Spec, choices: Choices, inputs: Inputs, person: np.ndarray, cluster: np.ndarray) -> None:
     finer = "make 'person' finer (the id and the trip purpose, say) with the id as 'cluster'"
     constant = [
         ("The weight", choices.weight, f"Give each person one weight, or {finer}."),
@@ -79,9 +77,7 @@ def _check_people(
     ]
     for position, column in enumerate(inputs.context):
         if column.characteristic and spec.model.has_random_tastes:
-            remedy = (
-                f"Tastes are drawn once per person, so use it in an interaction in the utility, or {finer}."
-            )
+            remedy = f"Tastes are drawn once per person, so use it in an interaction in the utility, or {finer}."
             constant.append((f"The characteristic '{column.name}'", choices.context[:, position], remedy))
     first_task = np.unique(person, return_index=True)[1]
     for what, values, remedy in constant:
@@ -96,13 +92,9 @@ def _check_parameters(spec: Spec, names: Names) -> None:
     if len(parameters) > limits.PARAMETERS:
         raise TooLargeError("too_large", f"A model may have at most {limits.PARAMETERS:,} named parameters.")
     if len(set(parameters)) < len(parameters):
-        raise InputError(
-            "invalid_field", "Two parameters would have one name. Use no dots in coefficient names."
-        )
+        raise InputError("invalid_field", "Two parameters would have one name. Use no dots in coefficient names.")
     problems = [
-        Problem(
-            "unknown_name", f"{field}: '{name}' is not a parameter of this model. {suggest(name, parameters)}"
-        )
+        Problem("unknown_name", f"{field}: '{name}' is not a parameter of this model. {suggest(name, parameters)}")
         for field, values in (("fixed", spec.fixed), ("start", spec.start))
         for name in values
         if name not in parameters
@@ -142,6 +134,8 @@ def _warnings(training: Training) -> list[Problem]:
     if unused := [name for name in spec.characteristics if name not in read]:
         detail = f"This model does not use the characteristics {some(unused, 10)}."
         found.append(Problem("unused_characteristics", detail))
+    if spec.fixed and not spec.model.has_coefficients:
+        found.append(Problem("unused_fixed", "This family has no coefficients, so 'fixed' only steers its start."))
     found += choices.tasks.table.unmatched.values()
     held_out = np.setdiff1d(np.arange(len(choices)), train)
     if np.isin(training.cluster[held_out[choices.weight[held_out] > 0]], training.cluster[train]).any():

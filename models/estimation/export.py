@@ -33,13 +33,8 @@ _DYNAMIC_AXES = {
 
 def answer(family: Family, design: Design, given: dict[str, Tensor]) -> dict[str, Tensor]:
     """The graph's outputs, in torch. Each task stands for a stranger."""
-    available, codes = (
-        given["available"],
-        given["codes"] + torch.zeros_like(given["available"]).to(torch.int64),
-    )
-    terms = design.terms(
-        Arrays(torch, design, given["attributes"], given["context"], given["nudge"]), codes, available
-    )
+    available, codes = (given["available"], given["codes"] + torch.zeros_like(given["available"]).to(torch.int64))
+    terms = design.terms(Arrays(torch, design, given["attributes"], given["context"], given["nudge"]), codes, available)
     batch = Batch(terms, design.traits(torch, given["context"]), codes, available, tasks=1)
     base, loadings, draws, log_weights, described = family(batch, given["draws"].unsqueeze(0))
     base = base + given["offsets"][codes]
@@ -70,9 +65,7 @@ def export(family: Family, training: Training) -> bytes:
     for name, found in Runtime(graph).run(tuple(expected), given).items():
         wanted = expected[name].numpy()
         if found.shape != wanted.shape or not np.allclose(found, wanted, rtol=TOLERANCE, atol=TOLERANCE):
-            raise FitError(
-                "export_mismatch", f"The exported graph's {name} differ from PyTorch's, or are not finite."
-            )
+            raise FitError("export_mismatch", f"The exported graph's {name} differ from PyTorch's, or are not finite.")
     return graph
 
 
@@ -95,9 +88,7 @@ def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, Tensor]:
     return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
-def _trace(
-    family: Family, design: Design, defaults: dict[str, np.ndarray], task: dict[str, np.ndarray]
-) -> bytes:
+def _trace(family: Family, design: Design, defaults: dict[str, np.ndarray], task: dict[str, np.ndarray]) -> bytes:
     given, tracer = _tensors(task | defaults), Tracer()
     if not design.inputs.any_alternatives:  # a long table's first task may not fill every slot
         given["codes"] = given["codes"][:, :1]
@@ -117,10 +108,7 @@ def _trace(
         "tastemix",
         [_describe(name, tensor, _input_shape(name, tensor)) for name, tensor in given.items()],
         [_describe(name, tensor, [None] * tensor.dim()) for name, tensor in outputs.items()],
-        [
-            *tracer.constants.values(),
-            *(numpy_helper.from_array(array, name) for name, array in defaults.items()),
-        ],
+        [*tracer.constants.values(), *(numpy_helper.from_array(array, name) for name, array in defaults.items())],
     )
     opsets = [helper.make_opsetid("", _OPSET)]
     return helper.make_model(

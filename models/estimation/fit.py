@@ -13,9 +13,9 @@ from ..families.base import Family
 from ..families.catalogue import FAMILIES
 from ..families.network import NeuralFamily
 from ..kernel.panel import Panel
-from ..manifest import Capabilities, Lineage, Manifest, Metrics, Notice, Sensitivity
+from ..manifest import Capabilities, Lineage, Manifest, Metrics, Notice
 from ..model import Model
-from ..spec.spec import EVERY, Spec
+from ..spec.spec import Spec
 from .baseline import find_baseline
 from .export import export
 from .maximum_likelihood import maximise
@@ -48,6 +48,7 @@ def fit(table: Any, spec: Spec | dict[str, Any], on_progress: Listener | None = 
         inputs=training.design.inputs,
         capabilities=Capabilities(
             noise=family.noise,
+            equal_weights=family.has_equal_weights,
             logsum=family.has_logsum,
             separable=family.is_separable,
             coefficients=training.names.coefficients if family.is_linear else [],
@@ -60,9 +61,7 @@ def fit(table: Any, spec: Spec | dict[str, Any], on_progress: Listener | None = 
         diagnostics=outcome.diagnostics,
         warnings=Notice.of(outcome.warnings + family.warnings + training.warnings),
         lineage=Lineage(
-            seed=spec.estimation.seed,
-            device=device.type,
-            libraries={name: version(name) for name in _LIBRARIES},
+            seed=spec.estimation.seed, device=device.type, libraries={name: version(name) for name in _LIBRARIES}
         ),
     )
     model = Model(manifest, graph, training_table=lambda: table)
@@ -73,9 +72,7 @@ def fit(table: Any, spec: Spec | dict[str, Any], on_progress: Listener | None = 
 def _device(training: Training) -> torch.device:
     estimation = training.spec.estimation
     if estimation.device == "cuda" and not torch.cuda.is_available():
-        raise InputError(
-            "no_gpu", "estimation.device is 'cuda', but this machine has no GPU that torch can use."
-        )
+        raise InputError("no_gpu", "estimation.device is 'cuda', but this machine has no GPU that torch can use.")
     work = training.choices.available.size * (estimation.draws or training.spec.model.default_draws)
     gains = estimation.device == "auto" and work >= _WORTH_A_GPU and torch.cuda.is_available()
     return torch.device("cuda" if estimation.device == "cuda" or gains else "cpu")
@@ -91,9 +88,7 @@ def _estimate(
 
     def panels(dtype: torch.dtype) -> dict[str, Panel]:
         by_person = options.has_random_tastes
-        return {
-            part: Panel(training, tasks, by_person, device, dtype) for part, tasks in training.parts.items()
-        }
+        return {part: Panel(training, tasks, by_person, device, dtype) for part, tasks in training.parts.items()}
 
     if isinstance(family, NeuralFamily):
         parts = panels(torch.float32)

@@ -23,14 +23,10 @@ def standard_errors(
     # Derived quantities get their errors by the delta method.
     at = torch.as_tensor(theta * signs, device=family.theta.device).requires_grad_()
     derived = family.derived(at)
-    slopes = [
-        torch.autograd.grad(value, at, retain_graph=True)[0].cpu().numpy() for value in derived.values()
-    ]
+    slopes = [torch.autograd.grad(value, at, retain_graph=True)[0].cpu().numpy() for value in derived.values()]
     jacobian = np.nan_to_num(np.vstack([np.eye(len(theta)), *slopes]))[:, free]
     variances = {kind: ((jacobian @ matrix) * jacobian).sum(axis=1) for kind, matrix in matrices.items()}
-    estimates = dict(zip(family.names, at.tolist(), strict=True)) | {
-        name: v.item() for name, v in derived.items()
-    }
+    estimates = dict(zip(family.names, at.tolist(), strict=True)) | {name: v.item() for name, v in derived.items()}
 
     parameters = {}
     for position, (name, estimate) in enumerate(estimates.items()):
@@ -43,10 +39,11 @@ def standard_errors(
             errors = {kind: float(np.sqrt(abs(variance[position]))) for kind, variance in variances.items()}
             parameter.std_error, parameter.robust_std_error = errors["classical"], errors["robust"]
             parameter.cluster_std_error = errors.get("cluster")
+    parameters |= {
+        name: Parameter(estimate=value, note="Set before the fit.") for name, value in family.reported.items()
+    }
     names = np.array(family.names)[free].tolist()
-    return parameters, Covariance(
-        parameters=names, **{kind: matrix.tolist() for kind, matrix in matrices.items()}
-    )
+    return parameters, Covariance(parameters=names, **{kind: matrix.tolist() for kind, matrix in matrices.items()})
 
 
 def _covariances(likelihood: Likelihood, optimum: Optimum, training: Training) -> dict[str, np.ndarray]:

@@ -41,9 +41,7 @@ class Likelihood:
         theta[self.free] = free_values
         return theta
 
-    def _by_block(
-        self, free_values: np.ndarray, per_person: bool
-    ) -> Iterator[tuple[Block, float, np.ndarray]]:
+    def _by_block(self, free_values: np.ndarray, per_person: bool) -> Iterator[tuple[Block, float, np.ndarray]]:
         self._on_evaluation()
         theta = torch.as_tensor(self.theta(free_values), device=self.family.theta.device)[None]
         noises = self._noise or map(self._make_noise, self._blocks)

@@ -16,12 +16,11 @@ from .quasi_newton import ACCURACY, Optimum, Point, climb, finish, outer_product
 
 _EARLY_STAGES = (64, 256)
 _ROUGH = 0.3  # the tolerance of an early stage, in standard errors
+_CONVERGED = 0.01  # in standard errors
 _SAME_OPTIMUM = 0.1  # in log-likelihood
 
 
-def rough_estimates(
-    family: ParametricFamily, panel: Panel, seed: int, progress: Progress
-) -> tuple[np.ndarray, float]:
+def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress: Progress) -> tuple[np.ndarray, float]:
     """Parameters and a log-likelihood that are good enough to start another model from."""
     count = _EARLY_STAGES[0] if family.noise else 1
     draws = Draws(family.noise, count, panel.units, seed, panel.device)
@@ -31,11 +30,7 @@ def rough_estimates(
 
 
 def maximise(
-    family: ParametricFamily,
-    training: Training,
-    panel: Panel,
-    progress: Progress,
-    precision: torch.dtype | None = None,
+    family: ParametricFamily, training: Training, panel: Panel, progress: Progress, precision: torch.dtype | None = None
 ) -> Outcome:
     spec, estimation = training.spec, training.spec.estimation
     count = (estimation.draws or spec.model.default_draws) if family.noise else 1
@@ -48,9 +43,7 @@ def maximise(
     random, starts = np.random.default_rng(estimation.seed), estimation.starts or spec.model.default_starts
     points = []
     for number in range(starts):
-        progress.begin(
-            "estimating", 0.05 + 0.65 * number / starts, 0.05 + 0.65 * (number + 1) / starts, ticks=60
-        )
+        progress.begin("estimating", 0.05 + 0.65 * number / starts, 0.05 + 0.65 * (number + 1) / starts, ticks=60)
         start = family.another_start(random) if number else family.start | spec.start
         points.append(_ascend(stages, start, ACCURACY[precision].tolerance))
     best = max(points, key=lambda point: point.log_likelihood)
@@ -64,14 +57,15 @@ def maximise(
     with torch.no_grad():
         family.theta.copy_(torch.as_tensor(theta * family.signs(theta)))
     parameters, covariance = standard_errors(likelihood, optimum, training)
+    undetermined = np.array(family.names)[likelihood.free][optimum.undetermined].tolist()
     diagnostics = Diagnostics(
-        converged=optimum.converged,
+        converged=optimum.distance < _CONVERGED and set(undetermined) <= family.may_diverge,
         draws=count if family.noise else None,
         distance_to_optimum=optimum.distance,
         starts=starts,
         starts_at_best=sum(point.log_likelihood > best.log_likelihood - _SAME_OPTIMUM for point in points),
     )
-    warnings = _warnings(optimum, np.array(family.names)[likelihood.free], diagnostics)
+    warnings = _warnings(undetermined, family.may_diverge, diagnostics)
     maximum = optimum.log_likelihood * panel.weight_scale
     return Outcome(parameters, covariance, len(optimum.values), maximum, diagnostics, warnings)
 
@@ -96,20 +90,26 @@ def _conventional(likelihood: Likelihood, point: Point) -> tuple[np.ndarray, np.
     return point.values * signs, point.root * signs[:, None]
 
 
-def _warnings(optimum: Optimum, names: np.ndarray, diagnostics: Diagnostics) -> list[Problem]:
+def _warnings(undetermined: list[str], may_diverge: set[str], diagnostics: Diagnostics) -> list[Problem]:
     warnings = []
-    if optimum.undetermined.any():
+    if harmful := [name for name in undetermined if name not in may_diverge]:
         detail = (
-            f"The data do not determine {some(names[optimum.undetermined], 10)}: the likelihood is flat or still "
-            "rising there. Do not use these estimates. Drop or fix those parameters, or simplify the model."
+            f"The data do not determine {some(harmful, 10)}: the likelihood is flat or still rising there. "
+            "Do not use these estimates. Drop or fix those parameters, or simplify the model."
         )
         warnings.append(Problem("not_converged", detail))
-    elif not optimum.converged:
+    elif not diagnostics.converged:
         detail = (
-            f"The search stopped {optimum.distance:.2g} standard errors short of a maximum. Do not use these "
-            "estimates. Try more draws, more starts or other starting values."
+            f"The search stopped {diagnostics.distance_to_optimum:.2g} standard errors short of a maximum. Do not "
+            "use these estimates. Try more draws, more starts or other starting values."
         )
         warnings.append(Problem("not_converged", detail))
+    elif undetermined:
+        detail = (
+            f"{some(undetermined, 10)} take a probability to 0 or 1, as happens with a rare category or an empty "
+            "tail. Their values mean nothing; the other estimates stand."
+        )
+        warnings.append(Problem("boundary_parameters", detail))
     if diagnostics.starts_at_best == 1 and diagnostics.starts != 1:
         detail = f"Only 1 of {diagnostics.starts} starts reached this optimum, so a better one may exist. Try more."
         warnings.append(Problem("starts_disagree", detail))

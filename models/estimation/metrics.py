@@ -18,9 +18,7 @@ _BUDGET = {"train": 2**26, "validation": 2**27, "test": 2**28}  # simulated util
 _MARGINAL_SAVING = 8  # one choice alone needs far fewer draws than a person's whole sequence
 
 
-def _utilities(
-    family: Family, panel: Panel, count: int, seed: int, dense: bool
-) -> Iterator[tuple[Block, Utility]]:
+def _utilities(family: Family, panel: Panel, count: int, seed: int, dense: bool) -> Iterator[tuple[Block, Utility]]:
     count = count if family.noise else 1
     draws = Draws(family.noise, count, panel.units, (seed, _FRESH), panel.device)
     per_cell = panel.buckets[0].batch.terms.shape[-1] + family.width + count * dense
@@ -49,11 +47,7 @@ def _marginals(family: Family, panel: Panel, count: int, seed: int) -> Iterator[
         base = base.masked_fill(~block.batch.available, -math.inf).unflatten(1, by_task)
         base = (base - base.amax(dim=2, keepdim=True)).flatten(1)[..., None].to(draws.dtype)
         each = (loadings.to(draws.dtype) @ draws).add_(base).unflatten(1, by_task).log_softmax(dim=2)
-        weighted = (
-            each.sub_(math.log(each.shape[-1]))
-            if log_weights is None
-            else each.add_(log_weights[:, None, None])
-        )
+        weighted = each.sub_(math.log(each.shape[-1])) if log_weights is None else each.add_(log_weights[:, None, None])
         log_chosen = weighted[:, :, 0].logsumexp(dim=-1)
         probabilities = weighted.mul_(math.log2(math.e)).exp2_().sum(dim=-1)
         # Ties go to the earliest slot of the table, not to the chosen one, which now stands first.
@@ -75,9 +69,7 @@ def score(
     tasks, log_chosen, likeliest = map(np.concatenate, zip(*blocks, strict=True))
     choices = training.choices
     weight = choices.weight[tasks]
-    chosen, predicted = (
-        choices.grid.alternative[tasks, slots] for slots in (training.chosen[tasks], likeliest)
-    )
+    chosen, predicted = (choices.grid.alternative[tasks, slots] for slots in (training.chosen[tasks], likeliest))
     null = -weight @ np.log(choices.available[tasks].sum(axis=1))
     alone = panel.people == panel.choices  # then the two likelihoods are one
     deviance = -2 * panel_log_likelihood / panel.weight_scale
@@ -86,7 +78,7 @@ def score(
         people=len(np.unique(training.person[tasks])),
         weight=weight.sum(),
         log_likelihood=panel_log_likelihood,
-        marginal_log_likelihood=panel_log_likelihood if alone else weight @ log_chosen,
+        marginal_log_likelihood=panel_log_likelihood if alone else float(weight @ log_chosen),
         null_log_likelihood=null,
         rho_squared=1 - panel_log_likelihood / null if null else 0.0,
         accuracy=np.average(chosen == predicted, weights=weight),

@@ -52,9 +52,7 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
         if step * _CHECKS // steps > (step - 1) * _CHECKS // steps:
             point = CurvePoint(step=step, train=torch.stack(losses).nanmean().item())
             if held_out:
-                point.validation = -log_likelihood(
-                    learner.eval(), held_out, _VALIDATION_DRAWS, estimation.seed
-                )
+                point.validation = -log_likelihood(learner.eval(), held_out, _VALIDATION_DRAWS, estimation.seed)
                 point.validation /= held_out.choices
                 learner.train()
             score = -step if point.validation is None else point.validation
@@ -64,9 +62,7 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
             progress.report(step / steps)
 
     if best is None:
-        raise FitError(
-            "not_finite", "Training diverged. Lower model.learning_rate, or check for extreme values."
-        )
+        raise FitError("not_finite", "Training diverged. Lower model.learning_rate, or check for extreme values.")
     family.load_state_dict(best[2], strict=False)
     parameters = {
         name: Parameter(estimate=value, note="Fixed." if name in training.spec.fixed else _NO_ERRORS)
@@ -98,9 +94,7 @@ def _batches(panel: Panel, size: int, draws: Draws) -> Iterator[Block]:
         batches = [
             (bucket, members)
             for bucket in panel.buckets
-            for members in torch.randperm(len(bucket.people)).tensor_split(
-                max(1, round(len(bucket.people) / size))
-            )
+            for members in torch.randperm(len(bucket.people)).tensor_split(max(1, round(len(bucket.people) / size)))
         ]
         for position in torch.randperm(len(batches)).tolist():
             bucket, members = batches[position]

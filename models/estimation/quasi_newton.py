@@ -16,7 +16,6 @@ _NEWTON_STEPS = 6
 _FLAT = 1e-3  # curvature, in units of utility, below which a standard error would exceed about 30 of them
 _LONGEST_DIFFERENCE = 0.02  # in units of utility
 _STALE_HESSIAN = 0.05  # a step longer than this calls for a new Hessian
-_CONVERGED = 0.01
 
 
 class Accuracy(NamedTuple):
@@ -39,10 +38,6 @@ class Optimum(NamedTuple):
     covariance: np.ndarray  # the inverse of the negative Hessian, along the directions that have curvature
     undetermined: np.ndarray  # which parameters lie along the other directions
     distance: float  # from the maximum, in standard errors
-
-    @property
-    def converged(self) -> bool:
-        return self.distance < _CONVERGED and not self.undetermined.any()
 
 
 def outer_product_root(likelihood: Likelihood, values: np.ndarray) -> np.ndarray:
@@ -94,9 +89,7 @@ def finish(likelihood: Likelihood, point: Point) -> Optimum:
         values, value, gradient = values + step, next_value, next_gradient
         if distance > _STALE_HESSIAN:
             covariance, root, undetermined = _curvature(likelihood, values, root)
-    return Optimum(
-        values, value, covariance, undetermined, float(np.sqrt(abs(gradient @ covariance @ gradient)))
-    )
+    return Optimum(values, value, covariance, undetermined, float(np.sqrt(abs(gradient @ covariance @ gradient))))
 
 
 def _curvature(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -27,24 +27,17 @@ def sensitivities(engine: Engine, family: Family, training: Training) -> dict[st
         if not (readers := training.design.readers(name)) or name.casefold() in shaping:
             continue
         with np.errstate(invalid="ignore"):
-            sizes = np.abs(
-                per_draw(own_slopes(engine, choices, tasks, find_attribute(engine, choices, name)), factors)
-            )
+            sizes = np.abs(per_draw(own_slopes(engine, choices, tasks, find_attribute(engine, choices, name)), factors))
         weights = np.exp(log_weights)[:, None] * (sizes > 0) * np.isfinite(sizes)
         counted = weights > 0
-        median = (
-            weighted_quantiles(sizes[counted], weights[counted], np.array([0.5]))[0] if counted.any() else 0.0
-        )
+        median = weighted_quantiles(sizes[counted], weights[counted], np.array([0.5]))[0] if counted.any() else 0.0
         found[name] = Sensitivity(typical_slope=median, safe_denominator=_is_safe(family, readers))
     return found
 
 
 def _is_safe(family: Family, readers: list[tuple[str, str]]) -> bool:
     """In each utility, the slope comes from coefficients that do not vary, or from one that cannot near zero."""
-    by_utility = [
-        {coefficient for coefficient, target in readers if target in (own, EVERY)} for _, own in readers
-    ]
+    by_utility = [{coefficient for coefficient, target in readers if target in (own, EVERY)} for _, own in readers]
     return family.is_linear and all(
-        found <= family.steady or (len(found) == 1 and found <= family.safe_denominators)
-        for found in by_utility
+        found <= family.steady or (len(found) == 1 and found <= family.safe_denominators) for found in by_utility
     )

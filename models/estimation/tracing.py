@@ -17,14 +17,14 @@ from torch.overrides import TorchFunctionMode
 
 _UNARY = {
     "abs": "Abs", "exp": "Exp", "invert": "Not", "isnan": "IsNaN", "log": "Log", "neg": "Neg", "relu": "Relu",
-    "sigmoid": "Sigmoid", "sign": "Sign", "sqrt": "Sqrt", "tanh": "Tanh",
+    "floor": "Floor", "sign": "Sign", "sqrt": "Sqrt",
 }  # fmt: skip
 _BINARY = {
     "add": "Add", "and": "And", "div": "Div", "eq": "Equal", "ge": "GreaterOrEqual", "gt": "Greater",
     "le": "LessOrEqual", "lt": "Less", "matmul": "MatMul", "maximum": "Max", "minimum": "Min", "mul": "Mul",
     "or": "Or", "pow": "Pow", "sub": "Sub",
 }  # fmt: skip
-_REDUCTIONS = {"amax": "ReduceMax", "mean": "ReduceMean", "sum": "ReduceSum"}
+_REDUCTIONS = {"amax": "ReduceMax", "sum": "ReduceSum"}
 _LAST = 2**62
 
 
@@ -61,14 +61,10 @@ class Tracer(TorchFunctionMode):
         self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         operands = [part for arg in args for part in (arg if isinstance(arg, list | tuple) else [arg])]
-        tensors = [
-            part for part in (result if isinstance(result, tuple) else [result]) if isinstance(part, Tensor)
-        ]
+        tensors = [part for part in (result if isinstance(result, tuple) else [result]) if isinstance(part, Tensor)]
         name = func.__name__.strip("_")
         traced = any(id(operand) in self._names for operand in operands)
         if traced and tensors and name != "new_zeros" and not any(result is operand for operand in operands):
@@ -117,9 +113,7 @@ class Tracer(TorchFunctionMode):
         return self._binary("Max", x, min)
 
     def _torch_silu(self, x: Tensor, inplace: bool) -> str:
-        return self.node(
-            "Div", x, self.node("Add", self.node("Exp", self.node("Neg", x)), self.value(1, x.dtype))
-        )
+        return self.node("Div", x, self.node("Add", self.node("Exp", self.node("Neg", x)), self.value(1, x.dtype)))
 
     def _torch_to(self, x: Tensor, dtype: torch.dtype) -> str:
         return self.value(x, dtype)

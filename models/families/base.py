@@ -56,6 +56,7 @@ class Baseline(NamedTuple):
 
 class Family(nn.Module):
     has_logsum = True
+    has_equal_weights = True  # of the draws, outside training
     is_separable = True  # each utility depends only on its own alternative
     is_linear = True  # the coefficients are all there is to say about tastes
     width = 1  # about how many numbers it holds per alternative, beyond the terms
@@ -66,9 +67,7 @@ class Family(nn.Module):
         self.warnings: list[Problem] = []
         self.mixture_shapes: dict[str, str] = {}  # coefficient to the distribution of its components
         self.steady: set[str] = set()  # coefficients that take one value, or one per class
-        self.safe_denominators: set[str] = (
-            set()
-        )  # random ones that a ratio can be divided by and keep its mean
+        self.safe_denominators: set[str] = set()  # random ones that a ratio can be divided by and keep its mean
 
     @property
     def noise(self) -> tuple[NoiseKind, ...]:
@@ -96,3 +95,11 @@ def selection(names: Any, among: list[str]) -> Tensor:
 def signed(values: Tensor, direction: Tensor) -> Tensor:
     """direction x exp(values), or the values themselves where the direction is 0."""
     return direction * (values * direction.abs()).exp() + (1 - direction.abs()) * values
+
+
+def legendre(x: Tensor, degrees: int) -> list[Tensor]:
+    """The Legendre polynomials of degree 1 and up, each with variance 1 where x is uniform on [-1, 1]."""
+    values = [1.0, x]
+    for n in range(1, degrees):
+        values.append((2 * n + 1) / (n + 1) * x * values[-1] - n / (n + 1) * values[-2])
+    return [value * (2 * n + 1) ** 0.5 for n, value in enumerate(values[1:], start=1)]

@@ -22,25 +22,19 @@ from .mnl import SMALLEST_START, Mnl
 
 
 class MixedLogit(Mnl):
-    def __init__(
-        self, options: MixedLogitOptions, names: Names, training: Training, baseline: Baseline
-    ) -> None:
+    def __init__(self, options: MixedLogitOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training, baseline)
         self.distributions, self.entries = options.distributions(names), options.cholesky(names)
         random, shapes = list(self.distributions), np.array(list(self.distributions.values()))
         pairs = [(row, column) for row in random for column in random]
-        self.cholesky_parameters = positions(
-            [self.entries.get(pair, self.names[0]) for pair in pairs], self.names
-        )
+        self.cholesky_parameters = positions([self.entries.get(pair, self.names[0]) for pair in pairs], self.names)
         self.cholesky_mask = constant([pair in self.entries for pair in pairs])
         self.random = positions(random, names.coefficients)
         self.selection = constant(selection(random, names.coefficients).T[None])  # [1,K,F]
         self.is_random = constant([name in random for name in names.coefficients], torch.bool)
         self.is_uniform = constant((shapes == "uniform")[:, None], torch.bool)
         self.is_triangular = constant((shapes == "triangular")[:, None], torch.bool)
-        self.log_sign = constant(
-            [[LOGNORMAL_SIGNS.get(shape, 0.0)] for shape in shapes]
-        )  # 0 if not lognormal
+        self.log_sign = constant([[LOGNORMAL_SIGNS.get(shape, 0.0)] for shape in shapes])  # 0 if not lognormal
         self.identity = constant(np.eye(len(names.coefficients))[None])
         self.steady -= set(random)
         for name, shape in self.distributions.items():
@@ -62,9 +56,7 @@ class MixedLogit(Mnl):
 
     @property
     def noise(self) -> tuple[NoiseKind, ...]:
-        return tuple(
-            "normal" if shape.endswith("normal") else "uniform" for shape in self.distributions.values()
-        )
+        return tuple("normal" if shape.endswith("normal") else "uniform" for shape in self.distributions.values())
 
     def cholesky(self, theta: Tensor) -> Tensor:
         size = len(self.distributions)
@@ -104,7 +96,5 @@ class MixedLogit(Mnl):
         linked = [name for name in rows if f"{name}.sigma" not in self.names]
         derived = {f"{name}.sigma": rows[name].norm() for name in linked}
         for first, second in combinations(linked, 2):
-            derived[f"{second}.corr.{first}"] = torch.cosine_similarity(
-                rows[first], rows[second], dim=0, eps=1e-300
-            )
+            derived[f"{second}.corr.{first}"] = torch.cosine_similarity(rows[first], rows[second], dim=0, eps=1e-300)
         return derived

@@ -46,11 +46,12 @@ class Network(nn.Module):
         hidden: list[int],
         outputs: int,
         activation: Callable[[Tensor], Tensor] = torch.relu,
+        dropout: float = 0.0,
         pace: float = 1.0,
         penalty: float = 1.0,
     ) -> None:
         super().__init__()
-        self.activation, self.pace, self.penalty = activation, pace, penalty
+        self.activation, self.dropout, self.pace, self.penalty = activation, dropout, pace, penalty
         sizes = [inputs, *hidden]
         self.layers = [nn.Linear(*pair, dtype=torch.float64) for pair in pairwise(sizes)]
         self.layers.append(nn.Linear(sizes[-1], outputs, bias=False, dtype=torch.float64))
@@ -60,6 +61,8 @@ class Network(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         for layer in self.layers[:-1]:
             values = self.activation(layer(values))
+            if self.training and self.dropout:
+                values = nn.functional.dropout(values, self.dropout)
         return self.layers[-1](values)
 
 
@@ -71,9 +74,7 @@ class Standardised(nn.Module):
         spread, indicator = values.std(axis=0), ((values == 0) | (values == 1)).all(axis=0)
         varies = np.ptp(values, axis=0) > 0
         self.mean = constant(values.mean(axis=0))
-        self.factor = constant(
-            varies / np.where(indicator | ~varies, 1, spread)
-        )  # an unseen effect is no effect
+        self.factor = constant(varies / np.where(indicator | ~varies, 1, spread))  # an unseen effect is no effect
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean) * self.factor

@@ -19,6 +19,8 @@ class ParametricFamily(Family):
         self.theta = nn.Parameter(torch.zeros(1, len(self.names), dtype=torch.float64))
         self.start: dict[str, float] = {}  # 0 where left out
         self.units: dict[str, float] = {}  # the change that moves utility by about 1; 1 where left out
+        self.may_diverge: set[str] = set()  # logits whose running off only takes a probability to 0 or 1
+        self.reported: dict[str, float] = {}  # settings to show among the parameters
         spread = training.traits[training.parts["train"]].std(axis=0)
         self.trait_units = dict(zip(names.traits, 1 / np.where(spread > 0, spread, 1), strict=True))
 
@@ -28,8 +30,7 @@ class ParametricFamily(Family):
     def another_start(self, random: np.random.Generator) -> dict[str, float]:
         """A starting point far enough from the first to find another optimum, if there is one."""
         return {
-            name: self.start.get(name, 0.0) + random.normal() * self.units.get(name, 1.0) / 2
-            for name in self.names
+            name: self.start.get(name, 0.0) + random.normal() * self.units.get(name, 1.0) / 2 for name in self.names
         }
 
     def signs(self, theta: np.ndarray) -> np.ndarray:

@@ -17,9 +17,7 @@ _SMALLEST_SIGNED = 0.1  # in a coefficient's own unit
 class TasteNetwork(NeuralFamily):
     """The network works in each coefficient's own unit, so that the scale of a column changes nothing."""
 
-    def __init__(
-        self, options: TasteNetworkOptions, names: Names, training: Training, baseline: Baseline
-    ) -> None:
+    def __init__(self, options: TasteNetworkOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__()
         self.coefficients, self.signs = names.coefficients, options.signs(names)
         self.steady = set(names.coefficients) - set(self.signs)
@@ -36,9 +34,7 @@ class TasteNetwork(NeuralFamily):
         self.given = constant([names.fixed.get(name, 0.0) for name in names.coefficients])
         self.unit = constant(unit[varying, None])  # [F,1]
         self.selection = constant((selection(self.signs, names.coefficients) * self.unit).T[None])  # [1,K,F]
-        direction = np.array(
-            [{"n": -1.0, "p": 1.0}[sign[0]] if sign else 0.0 for sign in self.signs.values()]
-        )
+        direction = np.array([{"n": -1.0, "p": 1.0}[sign[0]] if sign else 0.0 for sign in self.signs.values()])
         self.direction = constant(direction[:, None])  # [F,1]; 0 where the sign is free
 
         # Where each varying coefficient starts; one with a sign starts on the log of its size.

@@ -62,16 +62,12 @@ class Panel:
         choices = training.choices
         available = choices.available[index]
         is_chosen = np.arange(available.shape[-1]) == training.chosen[index][..., None]
-        available = is_chosen | (
-            available & (index >= 0)[..., None]
-        )  # padding has one option, so probability 1
+        available = is_chosen | (available & (index >= 0)[..., None])  # padding has one option, so probability 1
         width = max(2, available.sum(axis=-1).max())
         slots = np.argsort(-(available.astype(np.int8) + is_chosen), axis=-1, kind="stable")[..., :width]
 
         def tensor(values: np.ndarray) -> Tensor:
-            return torch.as_tensor(
-                values, device=self.device, dtype=dtype if values.dtype.kind == "f" else None
-            )
+            return torch.as_tensor(values, device=self.device, dtype=dtype if values.dtype.kind == "f" else None)
 
         batch = Batch(
             tensor(training.terms[index[..., None], slots]).flatten(1, 2),

@@ -96,6 +96,4 @@ class DataSpec(Section):
         """Refuse names that are not alternatives. Where none are listed, the table decides later."""
         for name in names if self.alternatives else ():
             if name not in self.alternatives:
-                raise ValueError(
-                    f"{field}: '{name}' is not an alternative. {suggest(name, self.alternatives)}"
-                )
+                raise ValueError(f"{field}: '{name}' is not an alternative. {suggest(name, self.alternatives)}")

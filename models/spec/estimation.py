@@ -10,9 +10,7 @@ from .section import Section
 
 DrawType = Literal["sobol", "halton", "mlhs"]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Part = Annotated[
-    Annotated[float, Field(strict=True, ge=0, lt=1)] | Formula | None, Field(union_mode="left_to_right")
-]
+Part = Annotated[Annotated[float, Field(strict=True, ge=0, lt=1)] | Formula | None, Field(union_mode="left_to_right")]
 
 
 class Split(Section):
@@ -25,9 +23,7 @@ class Split(Section):
     def _check(self) -> Self:
         parts = (self.validation, self.test)
         if any(isinstance(part, str) and not parse(part).uses for part in parts):
-            raise ValueError(
-                "give each part as a share of at least 0 and below 1, or as a condition on columns."
-            )
+            raise ValueError("give each part as a share of at least 0 and below 1, or as a condition on columns.")
         if sum(part for part in parts if isinstance(part, float)) >= 1:
             raise ValueError("the shares leave nobody to train on.")
         return self

@@ -75,13 +75,9 @@ class Expression:
         if "#" in _QUOTED.sub("", text):  # Python would drop the rest as a comment
             raise self._refusal("cannot contain #. Put odd names in `backticks`")
         try:
-            tree = ast.parse(
-                " ".join(_QUOTED.sub(self._unquote, text).splitlines()).strip(), mode="eval"
-            ).body
+            tree = ast.parse(" ".join(_QUOTED.sub(self._unquote, text).splitlines()).strip(), mode="eval").body
         except (SyntaxError, RecursionError, MemoryError):
-            raise self._refusal(
-                "is not an expression. Compare with ==, and put odd names in `backticks`"
-            ) from None
+            raise self._refusal("is not an expression. Compare with ==, and put odd names in `backticks`") from None
         if _depth(tree) > limits.EXPRESSION_DEPTH:
             raise self._refusal(f"is nested more than {limits.EXPRESSION_DEPTH} deep")
         self.name = self._name(tree) if isinstance(tree, ast.Name) else None

@@ -42,17 +42,13 @@ class Spec(Section):
         for target, terms in self.utilities.items():
             for coefficient, text in terms.items():
                 if parse(text).literal is not None:
-                    raise ValueError(
-                        f"utilities.{target}.{coefficient}: {text} is text. Drop the inner quotes."
-                    )
+                    raise ValueError(f"utilities.{target}.{coefficient}: {text} is text. Drop the inner quotes.")
             for use in self.uses(target):
                 self._check_use(target, use)
         spellings: dict[str, str] = {}
         for name, _ in (use for target in self.utilities for use in self.uses(target)):
             if name not in self.data.variables and spellings.setdefault(name.casefold(), name) != name:
-                raise ValueError(
-                    f"utilities: '{name}' and '{spellings[name.casefold()]}' differ only in case."
-                )
+                raise ValueError(f"utilities: '{name}' and '{spellings[name.casefold()]}' differ only in case.")
         for name in self.characteristics:
             if name in self.data.attributes:
                 raise ValueError(f"characteristics: '{name}' is an attribute, which differs by alternative.")

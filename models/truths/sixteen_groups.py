@@ -9,10 +9,7 @@ import numpy as np
 
 from .survey import Survey, long_data, long_table
 
-GROUPS = [
-    {"age": age, "income": income, "gender": gender}
-    for age, income, gender in product(range(4), (0, 1), (0, 1))
-]
+GROUPS = [{"age": age, "income": income, "gender": gender} for age, income, gender in product(range(4), (0, 1), (0, 1))]
 TIME_PEAKS = (-4.5, -3.1, -2.2, -1.4, -0.55)
 
 
@@ -48,9 +45,7 @@ def tastes(random: np.random.Generator, groups: np.ndarray) -> dict[str, np.ndar
     return drawn
 
 
-def utility(
-    b_time: np.ndarray, b_wait: np.ndarray, cost: np.ndarray, time: np.ndarray, wait: np.ndarray
-) -> np.ndarray:
+def utility(b_time: np.ndarray, b_wait: np.ndarray, cost: np.ndarray, time: np.ndarray, wait: np.ndarray) -> np.ndarray:
     """The last axis of the attributes is public transport, then car."""
     return -cost + b_time * time + b_wait * wait + np.array([0, -0.1])
 
@@ -60,8 +55,7 @@ def generate(people: int = 4000, tasks: int = 10, seed: int = 0) -> Survey:
     groups = np.arange(people) % len(GROUPS)
     drawn = {name: values[:, None, None] for name, values in tastes(random, groups).items()}
     attributes = {
-        name: random.uniform(0, most, (people, tasks, 2))
-        for name, most in (("cost", 30), ("time", 10), ("wait", 5))
+        name: random.uniform(0, most, (people, tasks, 2)) for name, most in (("cost", 30), ("time", 10), ("wait", 5))
     }
     traits = {name: np.array([group[name] for group in GROUPS])[groups, None, None] for name in GROUPS[0]}
     table = long_table(random, utility(**drawn, **attributes), ["transit", "car"], **attributes, **traits)

@@ -19,16 +19,8 @@ def long_table(
     chosen = (utility + random.gumbel(size=utility.shape)).argmax(axis=-1, keepdims=True) == slot
     ids = {"person": person + 1, "task": task + 1, "alternative": np.array(alternatives)[slot]}
     named = ids | {"chosen": chosen.astype(int)} | columns
-    return pl.DataFrame(
-        {name: np.broadcast_to(values, utility.shape).ravel() for name, values in named.items()}
-    )
+    return pl.DataFrame({name: np.broadcast_to(values, utility.shape).ravel() for name, values in named.items()})
 
 
 def long_data() -> dict[str, str]:
-    return {
-        "layout": "long",
-        "person": "person",
-        "task": "task",
-        "alternative": "alternative",
-        "choice": "chosen",
-    }
+    return {"layout": "long", "person": "person", "task": "task", "alternative": "alternative", "choice": "chosen"}

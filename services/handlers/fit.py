@@ -18,11 +18,11 @@ def run_fit(services: Services, lease: Lease, document: dict[str, Any]) -> None:
     manifest = model.manifest
     manifest.lineage.dataset, manifest.lineage.job = request.dataset, lease.job
     services.registry.store(lease.folder, model)
+    summary = manifest.model_dump(mode="json", include={"metrics", "warnings"})
     try:
         with lease.succeeding() as (session, job):
             job.model = services.registry.register(session, request.name, lease.folder, manifest)
-            job.result = manifest.model_dump(mode="json", include={"metrics", "warnings"})
-            job.result = {"converged": manifest.diagnostics.converged, **job.result}
+            job.result = {"converged": manifest.diagnostics.converged, **summary}
     except LeaseLostError:
         services.registry.discard(lease.folder)
         raise

@@ -33,6 +33,4 @@ def run_job(services: Services, lease: Lease) -> None:
         lease.fail("storage_error", f"The worker could not read or write a file: {error.strerror}.")
     except Exception as error:
         logger.exception("Job %s failed.", lease.job)
-        lease.fail(
-            "internal_error", f"A fault in tastemix ({type(error).__name__}). The worker's log has details."
-        )
+        lease.fail("internal_error", f"A fault in tastemix ({type(error).__name__}). The worker's log has details.")

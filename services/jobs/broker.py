@@ -39,15 +39,12 @@ class Broker:
             broker_connection_max_retries=None,
         )
         if settings.broker_url:
-            self.app.conf.broker_url = settings.broker_url
-            self.app.conf.broker_transport_options = {
-                "visibility_timeout": settings.job_deadline_seconds,
-                "socket_timeout": 1,
-                "socket_connect_timeout": 1,
-            }
+            timeouts = {"socket_timeout": 1, "socket_connect_timeout": 1}  # or a dead broker hangs the caller
+            options = timeouts | {"visibility_timeout": settings.job_deadline_seconds}
+            self.app.conf.update(broker_url=settings.broker_url, broker_transport_options=options)
         else:
-            self.app.conf.broker_url = settings.sqlite_url("broker.sqlite")
-            self.app.conf.broker_transport = f"{__name__}:{EmbeddedTransport.__name__}"
+            transport = f"{__name__}:{EmbeddedTransport.__name__}"
+            self.app.conf.update(broker_url=settings.sqlite_url("broker.sqlite"), broker_transport=transport)
 
     def wake(self, job: str) -> bool:
         """Tell a worker about a queued job. If the broker is down, the sweeper will tell one later."""

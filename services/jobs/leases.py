@@ -26,9 +26,7 @@ class Lease:
     def claim(cls, database: Database, job: str, seconds: float) -> "Lease | None":
         """Of all who try, one gets a queued job."""
         taken = update(Job).where(Job.id == job, Job.status == "queued")
-        taken = taken.values(
-            status="running", attempt=Job.attempt + 1, lease_until=Now() + seconds, started_at=Now()
-        )
+        taken = taken.values(status="running", attempt=Job.attempt + 1, lease_until=Now() + seconds, started_at=Now())
         with database.write() as session:
             attempt = session.scalar(taken.returning(Job.attempt))
         return None if attempt is None else cls(database, job, attempt)
@@ -80,12 +78,7 @@ class Lease:
 
 
 def failed(code: str, detail: str) -> dict[str, Any]:
-    return {
-        "status": "failed",
-        "error": {"code": code, "detail": detail},
-        "stage": None,
-        "finished_at": Now(),
-    }
+    return {"status": "failed", "error": {"code": code, "detail": detail}, "stage": None, "finished_at": Now()}
 
 
 def requeued() -> dict[str, Any]:
@@ -94,9 +87,7 @@ def requeued() -> dict[str, Any]:
 
 def lose(database: Database, which: ColumnElement[bool], max_attempts: int) -> None:
     """Requeue running jobs whose attempt is lost, or fail those that have lost too many."""
-    detail = (
-        f"The job's process died or fell silent {max_attempts} times. The usual cause is too little memory."
-    )
+    detail = f"The job's process died or fell silent {max_attempts} times. The usual cause is too little memory."
     lost = update(Job).where(which).values(losses=Job.losses + 1)
     with database.write() as session:
         session.execute(lost.where(Job.losses + 1 >= max_attempts).values(failed("worker_lost", detail)))

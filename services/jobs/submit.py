@@ -35,8 +35,7 @@ class Jobs:
                 job = session.scalar(inserted) or session.scalars(same_key).one()
         if json.dumps(job.request) != json.dumps(document):
             raise ConflictError(
-                "idempotency_key_reused",
-                f"This Idempotency-Key belongs to job {job.id}, whose request differs.",
+                "idempotency_key_reused", f"This Idempotency-Key belongs to job {job.id}, whose request differs."
             )
         return JobView.model_validate(job)
 

@@ -4,7 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from .neural import MdnLogitOptions
-from .parametric import MixedLogitOptions, MnlOptions
+from .neural import HybridOptions, MaplOptions, MdnLogitOptions, NeuralNetOptions, TastenetOptions
+from .parametric import LatentClassOptions, LogitMixedOptions, MixedLogitOptions, MnlOptions
 
-AnyOptions = Annotated[MnlOptions | MixedLogitOptions | MdnLogitOptions, Field(discriminator="family")]
+Parametric = MnlOptions | MixedLogitOptions | LatentClassOptions | LogitMixedOptions
+Neural = TastenetOptions | NeuralNetOptions | MdnLogitOptions | MaplOptions | HybridOptions
+AnyOptions = Annotated[Parametric | Neural, Field(discriminator="family")]

@@ -44,9 +44,7 @@ def _expand(field: str, kind: str, names: Iterable[str], known: list[str]) -> li
     for name in names:
         matches = [other for other in known if other == name or other.startswith(f"{name}[")]
         if not matches:
-            raise InputError(
-                "unknown_name", f"model.{field}: '{name}' is not a {kind}. {suggest(name, known)}"
-            )
+            raise InputError("unknown_name", f"model.{field}: '{name}' is not a {kind}. {suggest(name, known)}")
         expanded += matches
     return list(dict.fromkeys(expanded))
 
@@ -85,7 +83,5 @@ def varying(random: dict[str, T] | None, default: T, names: Names) -> dict[str, 
     else:
         chosen = {one: how for name, how in random.items() for one in names.coefficients_of("random", [name])}
     if not chosen:
-        raise InputError(
-            "invalid_field", "model.random: name at least one coefficient, or use the family 'mnl'."
-        )
+        raise InputError("invalid_field", "model.random: name at least one coefficient, or use the family 'mnl'.")
     return chosen

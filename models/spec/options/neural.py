@@ -1,8 +1,8 @@
 """Options of the families that are trained on minibatches."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ... import limits
 from ...errors import InputError
@@ -12,6 +12,8 @@ from .base import Names, NamesOrMapping, Options, varying
 Layers = Annotated[list[Annotated[int, Field(ge=1, le=limits.LAYER_WIDTH)]], Field(max_length=limits.LAYERS)]
 Components = Annotated[int, Field(ge=1, le=limits.COMPONENTS)]
 Penalty = Annotated[float, Field(ge=0)]
+
+_MOST_SPREADS = 30
 
 
 class NeuralOptions(Options):
@@ -43,10 +45,12 @@ class TasteNetworkOptions(NeuralOptions):
 
     def parameters(self, names: Names) -> list[str]:
         if both := [name for name in self.signs(names) if name in names.fixed]:
-            raise InputError(
-                "invalid_field", f"fixed: '{both[0]}' is also in model.random. Drop it from one."
-            )
+            raise InputError("invalid_field", f"fixed: '{both[0]}' is also in model.random. Drop it from one.")
         return names.coefficients
+
+
+class TastenetOptions(TasteNetworkOptions):
+    family: Literal["tastenet"]
 
 
 class MdnLogitOptions(TasteNetworkOptions):
@@ -64,3 +68,66 @@ class MdnLogitOptions(TasteNetworkOptions):
 
     def spread_needed(self, names: Names) -> list[str]:
         return list(self.signs(names))
+
+
+class HybridOptions(MdnLogitOptions):
+    family: Literal["hybrid"]  # pyright: ignore[reportIncompatibleVariableOverride]
+    residual: Literal["scaling", "additive"] = "scaling"
+    """`scaling` also lets each random coefficient multiply a learned bend of its term."""
+    residual_hidden: Layers = [16, 16]
+    residual_penalty: Penalty = 1.0
+    """Multiplies `l1` and `l2` for the residual networks."""
+
+    @model_validator(mode="after")
+    def _no_signs(self) -> Self:
+        if any(how.sign for how in (self.random or {}).values()):
+            raise ValueError("the hybrid takes no signs, since its coefficients are not its marginal utilities.")
+        return self
+
+
+class UtilityNetworkOptions(NeuralOptions):
+    """The terms of `utilities` are the network's inputs."""
+
+    has_coefficients: ClassVar[bool] = False
+
+    hidden: Layers = [32, 32]
+    """The width of each hidden layer. With none, the estimator is linear."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+
+    def parameters(self, names: Names) -> list[str]:
+        return names.coefficients  # these only steer the start, so that one spec serves every family
+
+
+class NeuralNetOptions(UtilityNetworkOptions):
+    family: Literal["neural_net"]
+
+
+class MaplOptions(UtilityNetworkOptions):
+    has_random_tastes: ClassVar[bool] = True
+    default_draws: ClassVar[int] = 128
+
+    family: Literal["mapl"]
+    distribution: Literal["factors", "normal", "lognormal", "triangular", "normal_mixture", "fosgerau_mabit"] = (
+        "factors"
+    )
+    factors: Components | None = None
+    """Left out: one per term, at most 6."""
+    components: Components = 3
+    """Of each factor's mixture, and of `normal_mixture`."""
+    terms: Annotated[int, Field(ge=2, le=40)] = 12
+    """Of the `fosgerau_mabit` polynomial."""
+    framework: Literal["utility", "regret"] = "utility"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.factors and self.distribution != "factors":
+            raise ValueError(f"'factors' does not apply to the distribution '{self.distribution}'.")
+        if self.framework == "regret" and not self.hidden:
+            raise ValueError("regret needs a hidden layer: a linear regret is a utility.")
+        return self
+
+    def characteristics_used(self, listed: list[str]) -> list[str]:
+        return listed if self.hidden else []
+
+    def spread_needed(self, names: Names) -> list[str]:
+        return names.unfixed[:_MOST_SPREADS]

@@ -1,8 +1,12 @@
 """Options of the families that are fitted by maximum likelihood."""
 
 import math
-from typing import Annotated, ClassVar, Literal
+from itertools import combinations
+from typing import Annotated, ClassVar, Literal, Self
 
+from pydantic import Field, model_validator
+
+from ... import limits
 from ...errors import InputError
 from ..section import Section
 from .base import Names, NamesOrMapping, Options, varying
@@ -25,12 +29,8 @@ class MnlOptions(Options):
                 for one in names.coefficients_of("shifted", [name])
             }
         if self.shifted and not names.traits:
-            raise InputError(
-                "invalid_field", "model.shifted: list the characteristics that shift coefficients."
-            )
-        shifted = (
-            names.unfixed if self.shifted is True else names.coefficients_of("shifted", self.shifted or [])
-        )
+            raise InputError("invalid_field", "model.shifted: list the characteristics that shift coefficients.")
+        shifted = names.unfixed if self.shifted is True else names.coefficients_of("shifted", self.shifted or [])
         return dict.fromkeys(shifted, names.traits)
 
     def locations(self, names: Names) -> list[str]:
@@ -65,19 +65,13 @@ class MixedLogitOptions(MnlOptions):
     """Correlate the normal and lognormal coefficients: all of them, or those listed."""
 
     def distributions(self, names: Names) -> dict[str, str]:
-        return {
-            name: how.distribution for name, how in varying(self.random, RandomCoefficient(), names).items()
-        }
+        return {name: how.distribution for name, how in varying(self.random, RandomCoefficient(), names).items()}
 
     def cholesky(self, names: Names) -> dict[tuple[str, str], str]:
         """(coefficient, the coefficient whose draw it loads on) to the parameter's name."""
         distributions = self.distributions(names)
         gaussian = [name for name, shape in distributions.items() if shape.endswith("normal")]
-        linked = (
-            gaussian
-            if self.correlated is True
-            else names.coefficients_of("correlated", self.correlated or [])
-        )
+        linked = gaussian if self.correlated is True else names.coefficients_of("correlated", self.correlated or [])
         if others := [name for name in linked if name not in gaussian]:
             raise InputError(
                 "invalid_field", f"model.correlated: '{others[0]}' is not a normal or lognormal coefficient."
@@ -102,7 +96,82 @@ class MixedLogitOptions(MnlOptions):
         pinned = super().pinned(names)
         for name, shape in self.distributions(names).items():
             if (mu := names.fixed.get(f"{name}.mu")) is not None:
-                pinned[name] = (
-                    LOGNORMAL_SIGNS[shape] * math.exp(min(mu, 700)) if shape in LOGNORMAL_SIGNS else mu
-                )
+                pinned[name] = LOGNORMAL_SIGNS[shape] * math.exp(min(mu, 700)) if shape in LOGNORMAL_SIGNS else mu
         return pinned
+
+
+class LatentClassOptions(Options):
+    has_random_tastes: ClassVar[bool] = True
+    default_starts: ClassVar[int] = 10
+
+    family: Literal["latent_class"]
+    classes: Annotated[int, Field(ge=2, le=limits.COMPONENTS)] = 2
+    shared: list[str] = []
+    """Coefficients common to all classes. Fixing `name.class1` takes that class out of the sharing."""
+
+    def class_parameters(self, names: Names) -> list[list[str]]:
+        """For each coefficient, its parameter in each class."""
+        shared = {*names.coefficients_of("shared", self.shared), *names.fixed}
+        own = {name: [f"{name}.class{n}" for n in range(1, self.classes + 1)] for name in names.coefficients}
+        return [
+            [name if name in shared and one not in names.fixed else one for one in row] for name, row in own.items()
+        ]
+
+    def membership(self, names: Names) -> list[list[str]]:
+        """For each class but the first, its constant and a parameter per trait."""
+        return [[f"class{n}.{name}" for name in ["constant", *names.traits]] for n in range(2, self.classes + 1)]
+
+    def parameters(self, names: Names) -> list[str]:
+        rows = self.class_parameters(names) + self.membership(names)
+        return list(dict.fromkeys(name for row in rows for name in row))
+
+    def pinned(self, names: Names) -> dict[str, float]:
+        rows = zip(names.coefficients, self.class_parameters(names), strict=True)
+        return {name: names.fixed[row[0]] for name, row in rows if set(row) <= set(names.fixed)}
+
+
+class Support(Section):
+    sign: Literal["negative", "positive"] | None = None
+    bounds: tuple[float, float] | None = None
+    """Left out: three spreads either side of a mixed logit's mean, cut at 0 by `sign`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.bounds and (self.sign or self.bounds[0] >= self.bounds[1]):
+            raise ValueError("give either a sign, or bounds as [low, high].")
+        return self
+
+
+class LogitMixedOptions(Options):
+    has_random_tastes: ClassVar[bool] = True
+    default_draws: ClassVar[int] = 2048
+
+    family: Literal["logit_mixed"]
+    random: Annotated[dict[str, Support] | None, NamesOrMapping] = None
+    """The coefficients that vary between people. Left out, all that are not fixed."""
+    basis: Literal["polynomial", "step", "spline"] = "polynomial"
+    order: Annotated[int, Field(ge=1, le=limits.COMPONENTS)] = 4
+    """Shape parameters per coefficient: the polynomial's degree, or one less than the steps or knots."""
+    grid: Annotated[int, Field(ge=2, le=10**6)] = 1000
+    """Points between each coefficient's bounds."""
+    correlated: bool = False
+
+    def supports(self, names: Names) -> dict[str, Support]:
+        return varying(self.random, Support(), names)
+
+    def pairs(self, names: Names) -> list[tuple[str, str]]:
+        return list(combinations(self.supports(names), 2)) if self.correlated else []
+
+    def shape_parameters(self, names: Names) -> list[str]:
+        own = [f"{name}.shape{n}" for n in range(1, self.order + 1) for name in self.supports(names)]
+        return own + [f"{second}.with.{first}" for first, second in self.pairs(names)]
+
+    def parameters(self, names: Names) -> list[str]:
+        random = self.supports(names)
+        return [name for name in names.coefficients if name not in random] + self.shape_parameters(names)
+
+    def characteristics_used(self, listed: list[str]) -> list[str]:
+        return []
+
+    def spread_needed(self, names: Names) -> list[str]:
+        return list(self.supports(names))

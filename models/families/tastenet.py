@@ -1,0 +1,25 @@
+"""TasteNet (Han, Pereira, Ben-Akiva and Zegras, 2022): a network maps characteristics to coefficients.
+
+beta_f = network_f(z), or +-exp(network_f(z)) where it has a sign
+"""
+
+from torch import Tensor
+
+from ..data.training import Training
+from ..kernel.panel import Batch
+from ..spec.options.base import Names
+from ..spec.options.neural import TastenetOptions
+from .base import Baseline, Tastes, Utility, signed
+from .network import TraitNetwork
+from .taste_network import TasteNetwork
+
+
+class Tastenet(TasteNetwork):
+    def __init__(self, options: TastenetOptions, names: Names, training: Training, baseline: Baseline) -> None:
+        super().__init__(options, names, training, baseline)
+        self.safe_denominators = {name for name, sign in self.signs.items() if sign}
+        self.network = TraitNetwork(training, options.hidden, self.start_mean[:, None])
+
+    def forward(self, batch: Batch, noise: Tensor) -> Utility:
+        values = signed(self.network(batch.traits), self.direction)
+        return Tastes(self.centre(), self.selection, values).of(batch.terms)
