@@ -152,16 +152,23 @@ class _MarginalUtilities:
 def _samples(
     engine: Engine, choices: Choices, source: _Coefficients | _MarginalUtilities, query: CoefficientsQuery
 ) -> dict[str, dict[str, list[float]]]:
-    data, first_tasks = choices.tasks.data, np.unique(choices.people(), return_index=True)[1]
+    """Where a value differs between a person's tasks, a sample is its mean over them."""
+    data, people = choices.tasks.data, choices.people()
     choices.tasks.table.raise_problems()
-    check_reply_size(len(first_tasks) * len(source.names) * query.draws)
+    order = np.argsort(people, kind="stable")
+    starts = np.unique(people[order], return_index=True)[1]
+    check_reply_size(len(starts) * len(source.names) * query.draws)
+    contents = np.hstack([choices.context, choices.attributes.reshape(len(choices), -1)])
     samples = {}
-    for task, person in zip(first_tasks, choices.tasks.ids(data.person or data.task, first_tasks), strict=True):
+    for tasks, person in zip(
+        np.split(order, starts[1:]), choices.tasks.ids(data.person or data.task, order[starts]), strict=True
+    ):
         key = "/".join(map(str, person)) if isinstance(person, list) else str(person)
         random = np.random.default_rng([query.seed, int.from_bytes(hashlib.sha256(key.encode()).digest())])
-        values, weights = source.draws(np.array([task]))
-        picked = random.choice(weights.shape[1], query.draws, p=weights[0] / weights.sum())
-        samples[key] = dict(zip(source.names, values[0][:, picked].tolist(), strict=True))
+        examples, kinds = distinct_rows(contents[tasks])
+        values, weights = (np.average(each, 0, np.bincount(kinds)) for each in source.draws(tasks[examples]))
+        picked = random.choice(len(weights), query.draws, p=weights / weights.sum())
+        samples[key] = dict(zip(source.names, values[:, picked].tolist(), strict=True))
     return samples
 
 

@@ -83,16 +83,18 @@ def _delimited(text: str) -> pl.DataFrame:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = text[: 2**22].split("\n", _LINES_TO_SAMPLE)[:_LINES_TO_SAMPLE]
     separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
-    width = max(map(len, csv.reader(lines, delimiter=separator)), default=0)
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    widths = pl.Series("width", map(len, rows), dtype=pl.Int64)
+    width = max(widths, default=0)
     if width < 2:
         raise _unreadable("Found no columns. Separate them with commas, semicolons or tabs.")
-    # One spare column catches cells that overflow a row.
-    schema = {str(position): pl.String for position in range(width + 1)}
-    padded = separator * width + "\n" + text
-    cells = pl.read_csv(
-        padded.encode(), has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True
-    )
-    return with_numbers(_under_header(cells), separator)
+    _check_size(width * len(widths))
+    padded = separator * (width - 1) + "\n" + text  # polars takes the width from the first line
+    try:
+        cells = pl.read_csv(padded.encode(), has_header=False, separator=separator, infer_schema=False).slice(1)
+    except pl.exceptions.ComputeError:
+        raise _unreadable('A quote (") is unclosed, or stands in a cell that is not quoted as a whole.') from None
+    return with_numbers(_under_header(cells, widths), separator)
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
@@ -101,14 +103,16 @@ def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
 
-def _under_header(cells: pl.DataFrame) -> pl.DataFrame:
+def _under_header(cells: pl.DataFrame, widths: pl.Series | None = None) -> pl.DataFrame:
     """Drop blank rows and any title, and name the columns after the header row."""
     cells = cells.select(pl.all().str.strip_chars().replace("", None))
-    cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+    has_content = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    cells = cells.filter(has_content)
     if cells.is_empty():
         return cells
     filled = [sum(cell is not None for cell in row) for row in cells.head(_LINES_TO_SAMPLE).rows()]
-    header_row = next(row for row, count in enumerate(filled) if count > max(filled) * 2 / 3)
+    full = sorted(filled)[(len(filled) - 1) * 3 // 4]
+    header_row = next(row for row, count in enumerate(filled) if count > full * 2 / 3)
     header, body = cells.row(header_row), cells.slice(header_row + 1)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise _unreadable(
@@ -121,4 +125,9 @@ def _under_header(cells: pl.DataFrame) -> pl.DataFrame:
                 f"There are more cells than column names in row {some(rows)} of the data. "
                 "Name every column, and put quotes round cells that contain the separator."
             )
+    if widths is not None and len(rows := (widths.filter(has_content)[header_row + 1 :] <= last_named).arg_true() + 1):
+        raise _unreadable(
+            f"There are fewer cells than column names in row {some(rows)} of the data, so its values may stand "
+            "in the wrong columns. Keep a separator for each empty cell, and remove any notes under the table."
+        )
     return body.select(pl.nth(position).alias(name) for position, name in enumerate(header) if name)

@@ -19,7 +19,7 @@ from ..spec.spec import Spec
 from .baseline import find_baseline
 from .export import export
 from .maximum_likelihood import maximise
-from .metrics import log_likelihood, score, scoring_draws
+from .metrics import log_likelihoods, score, scoring_draws
 from .minibatch import train
 from .outcome import Listener, Outcome, Progress
 from .sensitivities import sensitivities
@@ -102,7 +102,7 @@ def _estimate(
     metrics = {}
     for part, panel in parts.items():
         count = scoring_draws(part, panel, outcome.diagnostics.draws or 1)
-        value = log_likelihood(scored, panel, count, seed) * panel.weight_scale
+        value = float(log_likelihoods(scored, panel, count, seed).sum()) * panel.weight_scale
         if not np.isfinite(value):
             raise FitError("not_finite", f"The {part} likelihood is not finite. Check for extreme values.")
         if part == "train" and outcome.maximum is not None:

@@ -1,4 +1,4 @@
-"""Fit a parametric family: several starts, each through rising numbers of draws."""
+"""Fit a parametric family: rising numbers of draws, and several starts where they help."""
 
 import numpy as np
 import torch
@@ -12,11 +12,13 @@ from ..manifest import Diagnostics
 from .inference import standard_errors
 from .likelihood import Likelihood
 from .outcome import Outcome, Progress
-from .quasi_newton import ACCURACY, Optimum, Point, climb, finish, outer_product_root
+from .quasi_newton import ACCURACY, Point, climb, finish, outer_product_root
 
 _EARLY_STAGES = (64, 256)
 _ROUGH = 0.3  # the tolerance of an early stage, in standard errors
 _CONVERGED = 0.01  # in standard errors
+_LONG_HISTORY = 50  # tasks
+_HOPS, _HOP_LENGTH = 8, 3  # further starts, and their distance from the best so far in standard errors
 _SAME_OPTIMUM = 0.1  # in log-likelihood
 
 
@@ -25,7 +27,7 @@ def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress:
     count = _EARLY_STAGES[0] if family.noise else 1
     draws = Draws(family.noise, count, panel.units, seed, panel.device)
     likelihood = Likelihood(family.to(panel.device), panel, draws, count, _precision(family), progress.tick)
-    point = _ascend([likelihood], family.start, _ROUGH if family.noise else 1e-3)
+    point = _ascend([likelihood], _starting_point(likelihood, family.start), _ROUGH if family.noise else 1e-3)
     return likelihood.theta(point.values), point.log_likelihood
 
 
@@ -40,13 +42,8 @@ def maximise(
     family.to(panel.device)
     stages = [Likelihood(family, panel, draws, stage, precision, progress.tick) for stage in counts]
 
-    random, starts = np.random.default_rng(estimation.seed), estimation.starts or spec.model.default_starts
-    points = []
-    for number in range(starts):
-        progress.begin("estimating", 0.05 + 0.65 * number / starts, 0.05 + 0.65 * (number + 1) / starts, ticks=60)
-        start = family.another_start(random) if number else family.start | spec.start
-        points.append(_ascend(stages, start, ACCURACY[precision].tolerance))
-    best = max(points, key=lambda point: point.log_likelihood)
+    points = _search(stages, training, progress)
+    best = max(points, key=_height)
     if not np.isfinite(best.log_likelihood):
         raise FitError("not_finite", "The likelihood is not finite at the start. Check 'start' and 'fixed'.")
 
@@ -62,7 +59,7 @@ def maximise(
         converged=optimum.distance < _CONVERGED and set(undetermined) <= family.may_diverge,
         draws=count if family.noise else None,
         distance_to_optimum=optimum.distance,
-        starts=starts,
+        starts=len(points),
         starts_at_best=sum(point.log_likelihood > best.log_likelihood - _SAME_OPTIMUM for point in points),
     )
     warnings = _warnings(undetermined, family.may_diverge, diagnostics)
@@ -70,15 +67,42 @@ def maximise(
     return Outcome(parameters, covariance, len(optimum.values), maximum, diagnostics, warnings)
 
 
+def _search(stages: list[Likelihood], training: Training, progress: Progress) -> list[Point]:
+    """Where each start ends."""
+    spec, last = training.spec, stages[-1]
+    family, tolerance = last.family, ACCURACY[last.precision].tolerance
+    random, starts = np.random.default_rng(spec.estimation.seed), spec.estimation.starts or spec.model.default_starts
+    # A few draws decide the likelihood of a long history, which leaves several small peaks close together.
+    lumpy = family.noise and np.bincount(training.person[training.parts["train"]]).max() > _LONG_HISTORY
+    total = starts + (_HOPS if lumpy and not spec.estimation.starts and last.free.any() else 0)
+    points: list[Point] = []
+    for number in range(total):
+        progress.begin("estimating", 0.05 + 0.65 * number / total, 0.05 + 0.65 * (number + 1) / total, ticks=60)
+        if number < starts:
+            start = family.another_start(random) if number else family.start | spec.start
+            points.append(_ascend(stages, _starting_point(stages[0], start), tolerance))
+        else:
+            best = max(points, key=_height)
+            hop = _HOP_LENGTH * best.root @ random.normal(size=len(best.values))
+            points.append(_ascend([last], best._replace(values=best.values + hop), tolerance))
+    return points
+
+
+def _height(point: Point) -> float:
+    return point.log_likelihood
+
+
 def _precision(family: ParametricFamily) -> torch.dtype:
     """Simulation error dwarfs float32's rounding. Without simulation, float64 costs little."""
     return torch.float32 if family.noise else torch.float64
 
 
-def _ascend(stages: list[Likelihood], start: dict[str, float], tolerance: float) -> Point:
-    first = stages[0]
-    values = first.family.vector(start, 0.0)[first.free]
-    point = Point(values, -np.inf, outer_product_root(first, values))
+def _starting_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
+    values = likelihood.family.vector(start, 0.0)[likelihood.free]
+    return Point(values, -np.inf, outer_product_root(likelihood, values))
+
+
+def _ascend(stages: list[Likelihood], point: Point, tolerance: float) -> Point:
     for stage in stages:
         point = climb(stage, *_conventional(stage, point), tolerance if stage is stages[-1] else _ROUGH)
     values, root = _conventional(stages[-1], point)

@@ -31,12 +31,13 @@ def _precision(family: Family, block: Block) -> torch.dtype:
 
 
 @torch.no_grad()
-def log_likelihood(family: Family, panel: Panel, count: int, seed: int) -> float:
-    """The panel log-likelihood, with weights that average 1."""
-    return sum(
-        (utility.log_likelihood(block.batch, _precision(family, block)) @ block.weight).item()
+def log_likelihoods(family: Family, panel: Panel, count: int, seed: int) -> np.ndarray:
+    """Each person's panel log-likelihood, times their weight on a scale that averages 1."""
+    each = [
+        utility.log_likelihood(block.batch, _precision(family, block)) * block.weight
         for block, utility in _utilities(family, panel, count, seed, dense=False)
-    )
+    ]
+    return torch.cat(each).cpu().numpy()
 
 
 @torch.no_grad()

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import islice
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,12 +17,21 @@ from ..kernel.draws import Draws
 from ..kernel.panel import Block, Panel
 from ..manifest import CurvePoint, Diagnostics, Parameter
 from ..spec.options.neural import NeuralOptions
-from .metrics import log_likelihood
+from .metrics import log_likelihoods
 from .outcome import Outcome, Progress
 
 _CHECKS = 20  # of the validation loss
 _VALIDATION_DRAWS = 512
 _LONGEST_GRADIENT = 1.0
+_PENALTY_RISE = float(__import__("os").environ.get("RISE", 0.4))  # of the steps; at full strength from the start, a penalty holds a network at zero
+_CLEARLY = 1.5  # standard errors of the paired difference
+_NO_ERRORS = "A neural family has no asymptotic standard errors."
+
+
+class _Checkpoint(NamedTuple):
+    point: CurvePoint
+    scores: np.ndarray  # each validation person's log-likelihood
+    parameters: dict[str, torch.nn.Parameter]
 
 
 def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], progress: Progress) -> Outcome:
@@ -37,7 +48,7 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
 
     progress.begin("training", 0.05, 0.85)
     choices_per_batch = size * panel.choices / panel.people
-    curve, losses, best = [], [], None
+    losses, checkpoints = [], []
     for step, block in enumerate(islice(_batches(panel, size, draws), steps), start=1):
         for group, peak in zip(optimiser.param_groups, peaks, strict=True):
             group["lr"] = peak * _one_cycle(step / (steps + 1))
@@ -45,35 +56,49 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
         loss = -(utility.log_likelihood(block.batch, torch.float32) @ block.weight) / choices_per_batch
         optimiser.zero_grad()
         loss.backward()
-        _add_penalties(learner, options, panel.choices)
+        _add_penalties(learner, options, min(step / steps / _PENALTY_RISE, 1) / panel.choices)
         if torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True).isfinite():
             optimiser.step()
         losses.append(loss.detach())
         if step * _CHECKS // steps > (step - 1) * _CHECKS // steps:
-            point = CurvePoint(step=step, train=torch.stack(losses).nanmean().item())
+            scores = np.zeros(1)
             if held_out:
-                point.validation = -log_likelihood(learner.eval(), held_out, _VALIDATION_DRAWS, estimation.seed)
-                point.validation /= held_out.choices
+                scores = log_likelihoods(learner.eval(), held_out, _VALIDATION_DRAWS, estimation.seed)
                 learner.train()
-            score = -step if point.validation is None else point.validation
-            if math.isfinite(score + point.train) and (best is None or score < best[0]):
-                best = score, step, deepcopy(dict(learner.named_parameters()))
-            curve, losses = [*curve, point], []
+            point = CurvePoint(
+                step=step,
+                train=torch.stack(losses).nanmean().item(),
+                validation=-scores.sum() / held_out.choices if held_out else None,
+            )
+            if math.isfinite(point.train + scores.sum()):
+                checkpoints.append(_Checkpoint(point, scores, deepcopy(dict(learner.named_parameters()))))
+            losses = []
             progress.report(step / steps)
 
-    if best is None:
-        raise FitError("not_finite", "Training diverged. Lower model.learning_rate, or check for extreme values.")
-    family.load_state_dict(best[2], strict=False)
+    kept = _choose(checkpoints)
+    family.load_state_dict(kept.parameters, strict=False)
     parameters = {
         name: Parameter(estimate=value, note="Fixed." if name in training.spec.fixed else _NO_ERRORS)
         for name, value in family.estimates().items()
     }
-    finite = [point for point in curve if math.isfinite(point.train + (point.validation or 0))]
-    diagnostics = Diagnostics(draws=count if learner.noise else None, best_step=best[1], curve=finite)
+    curve = [checkpoint.point for checkpoint in checkpoints]
+    diagnostics = Diagnostics(draws=count if learner.noise else None, best_step=kept.point.step, curve=curve)
     return Outcome(parameters, None, sum(map(torch.numel, family.parameters())), None, diagnostics, [])
 
 
-_NO_ERRORS = "A neural family has no asymptotic standard errors."
+def _choose(checkpoints: list[_Checkpoint]) -> _Checkpoint:
+    """The last one that the validation people do not clearly find worse than the best.
+
+    An early checkpoint can win by luck, and it misses the detail that only a low learning rate brings out.
+    """
+    if not checkpoints:
+        raise FitError("not_finite", "Training diverged. Lower model.learning_rate, or check for extreme values.")
+    best = max(checkpoints, key=lambda checkpoint: checkpoint.scores.sum())
+    for checkpoint in reversed(checkpoints):
+        shortfall = best.scores - checkpoint.scores
+        if shortfall.sum() <= _CLEARLY * shortfall.std() * math.sqrt(len(shortfall)):
+            return checkpoint
+    return best
 
 
 def _plan(panel: Panel, options: NeuralOptions) -> tuple[int, int]:
@@ -102,11 +127,11 @@ def _batches(panel: Panel, size: int, draws: Draws) -> Iterator[Block]:
         draws.redraw()
 
 
-def _add_penalties(family: NeuralFamily, options: NeuralOptions, choices: int) -> None:
-    """Add the gradients of the L1 and L2 penalties, spread over the choices as the loss is."""
+def _add_penalties(family: NeuralFamily, options: NeuralOptions, share: float) -> None:
+    """Add a share of the gradients of the L1 and L2 penalties."""
     for weight, multiplier in family.penalised():
         gradient, value = weight.grad, weight.detach()
         assert isinstance(gradient, Tensor)
-        gradient.add_(value, alpha=2 * options.l2 * multiplier / choices)
+        gradient.add_(value, alpha=2 * options.l2 * multiplier * share)
         if options.l1:
-            gradient.add_(value.sign(), alpha=options.l1 * multiplier / choices)
+            gradient.add_(value.sign(), alpha=options.l1 * multiplier * share)

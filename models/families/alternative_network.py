@@ -28,7 +28,7 @@ class AlternativeNetwork(nn.Module):
         train, inputs = training.parts["train"], training.design.inputs
         self.terms = Standardised(training.terms[train][training.choices.available[train]])
         self.traits = Standardised(training.traits[train]) if personal and training.traits.shape[1] else None
-        self.labels = constant(range(len(inputs.alternatives) if personal and inputs.labelled else 0), torch.int64)
+        self.labels = constant(np.arange(len(inputs.alternatives) if personal and inputs.labelled else 0), torch.int64)
         size = training.terms.shape[-1] + len(self.labels) + (training.traits.shape[1] if self.traits else 0)
         self.network = Network(size, hidden, outputs, nn.functional.silu, dropout, pace, penalty)
 

@@ -80,7 +80,7 @@ class Family(nn.Module):
 
 def constant(values: Any, dtype: torch.dtype = torch.float64) -> Tensor:
     """A tensor that follows its module to a device but is not learned."""
-    return nn.Buffer(torch.as_tensor(np.array(values), dtype=dtype))
+    return nn.Buffer(torch.as_tensor(values, dtype=dtype))
 
 
 def positions(names: Any, among: list[str]) -> Tensor:

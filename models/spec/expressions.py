@@ -163,7 +163,9 @@ class Expression:
 
     def _call(self, function: str, node: ast.Call, smooth: bool) -> _Evaluate:
         match function, node.args, node.keywords:
-            case "category", [column], [] | [ast.keyword(arg="base", value=ast.Constant() | ast.UnaryOp())]:
+            case "category", [column], [] | [
+                ast.keyword(arg="base", value=ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant(int() | float())))
+            ]:
                 if self.category:
                     raise self._refusal("may use category() only once")
                 name = self._use(column, "label")

@@ -21,9 +21,9 @@ class NeuralOptions(Options):
 
     hidden: Layers = [32]
     """The width of each hidden layer."""
-    l1: Penalty = 0.0
+    l1: Penalty = 2.5
     """Times the sum of absolute weights, added to the negative log-likelihood of all training choices."""
-    l2: Penalty = 1.0
+    l2: Penalty = 0.0
     """The same for the sum of squared weights."""
     steps: Annotated[int, Field(ge=1, le=10**6)] | None = None
     """Optimiser steps. Left out, they follow the size of the data."""

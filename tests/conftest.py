@@ -1,0 +1,36 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from tastemix.models import read_table
+
+ROOT = Path(__file__).parent.parent
+PUBLIC_DATA = Path(os.environ.get("TASTEMIX_PUBLIC_DATA", ROOT.parent / "shared" / "data"))
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def missing(reason):
+    """Skip for want of outside data or a server. CI must have them all."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def public_file(name):
+    if not (PUBLIC_DATA / name).exists():
+        missing(f"{name} is not in TASTEMIX_PUBLIC_DATA")
+    return PUBLIC_DATA / name
+
+
+@cache
+def public_table(name):
+    return read_table(public_file(name))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no GPU")

@@ -1,0 +1,209 @@
+"""What must hold for every family and every variant of one."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tastemix.models import Model, Spec, TastemixError, fit
+from tastemix.models.data.training import prepare
+from tastemix.models.estimation.export import answer, default_inputs, export
+from tastemix.models.families.base import Baseline
+from tastemix.models.families.catalogue import FAMILIES
+from tastemix.models.runtime import Runtime
+
+from ..surveys import LONG, MODES, TRAITS, log_likelihood, long_table, probabilities, spec, wide_table
+
+TABLE = wide_table(people=500)
+TIME, SHORT = {"random": ["b_time"]}, {"steps": 60}
+TWO = {"random": ["b_time", "asc_car"]}
+MAPL = {"family": "mapl"} | SHORT
+MDN = {"family": "mdn_logit"} | TWO | SHORT
+VARIANTS = {
+    "mnl": {"family": "mnl"},
+    "mnl shifted in wtp space": {"family": "mnl", "shifted": {"b_time": ["income"]}, "wtp_space": "b_cost"},
+    "mixed_logit": {"family": "mixed_logit"} | TIME,
+    "mixed_logit correlated and shifted": {"family": "mixed_logit", "correlated": True, "shifted": ["b_time"]} | TWO,
+    "mixed_logit in wtp space": {
+        "family": "mixed_logit",
+        "wtp_space": "b_cost",
+        "random": {"b_cost": {"distribution": "negative_lognormal"}, "b_time": {"distribution": "triangular"}},
+    },
+    "latent_class": {"family": "latent_class", "shared": ["b_cost", "asc_car", "asc_walk"]},
+    "logit_mixed": {"family": "logit_mixed"} | TIME,
+    "logit_mixed steps": {"family": "logit_mixed", "basis": "step", "random": {"b_time": {"sign": "negative"}}},
+    "logit_mixed splines": {"family": "logit_mixed", "basis": "spline", "order": 2, "correlated": True} | TWO,
+    "tastenet": {"family": "tastenet", "random": {"b_time": {"sign": "negative"}, "asc_car": {}}} | SHORT,
+    "neural_net": {"family": "neural_net", "dropout": 0.1} | SHORT,
+    "mdn_logit": MDN,
+    "mdn_logit joint": MDN | {"mixture": "joint", "l1": 0.1},
+    "mdn_logit gumbel": MDN | {"sampler": "gumbel_softmax", "temperature": 0.2},
+    "mdn_logit joint gumbel": MDN | {"sampler": "gumbel_softmax", "mixture": "joint", "hidden": []},
+    "mdn_logit signed": MDN | {"random": {"b_time": {"sign": "negative"}, "b_cost": {"sign": "negative_mean"}}},
+    "mdn_logit one component": MDN | {"components": 1},
+    "hybrid": MDN | {"family": "hybrid"},
+    "hybrid additive": MDN | {"family": "hybrid", "residual": "additive"},
+    "mapl": MAPL,
+    "mapl linear": MAPL | {"hidden": []},
+    "mapl regret": MAPL | {"framework": "regret"},
+    **{
+        f"mapl {name}": MAPL | {"distribution": name}
+        for name in ("normal", "lognormal", "triangular", "normal_mixture", "fosgerau_mabit")
+    },
+}
+
+
+def fitted(variant, **estimation):
+    estimation |= {"split": {"validation": 0.15, "test": 0.15}}
+    return fit(TABLE, spec(characteristics=TRAITS, model=VARIANTS[variant], estimation=estimation))
+
+
+@pytest.fixture(scope="module", params=VARIANTS)
+def variant(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(variant):
+    return fitted(variant)
+
+
+def test_every_family_has_a_variant():
+    assert {written["family"] for written in VARIANTS.values()} == set(FAMILIES)
+
+
+def test_it_learns_the_truth(model):
+    assert model.manifest.diagnostics.converged is not False
+    assert model.manifest.metrics["test"].rho_squared > 0.25
+    assert model.vot(scale=60).overall.mean == pytest.approx(60 * 0.09 / 0.4, rel=0.2)
+
+
+def test_the_same_seed_gives_the_same_model(model, variant):
+    assert fitted(variant).graph == model.graph
+
+
+def test_served_probabilities_are_the_ones_that_were_scored(model):
+    shares = probabilities(model, TABLE)
+    np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=1e-12)
+    assert not shares[TABLE["has_car"] == 0, 1].any()
+    served = np.log(shares[np.arange(len(TABLE)), [MODES.index(mode) for mode in TABLE["mode"]]]).sum()
+    scored = sum(part.marginal_log_likelihood for part in model.manifest.metrics.values())
+    assert served == pytest.approx(scored, rel=2e-3)
+
+
+def test_a_row_gets_the_same_answer_in_any_company(model):
+    together = probabilities(model, TABLE)
+    np.testing.assert_allclose(probabilities(model, TABLE.reverse())[::-1], together, rtol=1e-12)
+    np.testing.assert_allclose(probabilities(model, TABLE[17]), together[17:18], rtol=1e-12)
+    alone, among = (
+        model.coefficients(rows, draws=5, seed=1).samples["3"] for rows in (TABLE.filter(id=3), TABLE[:30].reverse())
+    )
+    np.testing.assert_allclose(list(alone.values()), list(among.values()), rtol=1e-9)
+    assert model.vot(TABLE.reverse()).overall.mean == pytest.approx(model.vot(TABLE).overall.mean, rel=1e-6)
+
+
+def test_elasticities_are_the_response_of_predictions(model):
+    found = model.elasticities(TABLE, attribute="time").elasticities
+    for changed in MODES:
+        up, down = (
+            probabilities(model, TABLE.with_columns(pl.col(f"{changed}_time") * factor)).sum(axis=0)
+            for factor in (1.0001, 1 / 1.0001)
+        )
+        assert list(found[changed].values()) == pytest.approx(np.log(up / down) / (2 * np.log(1.0001)), abs=1e-6)
+        assert all((value < 0) == (affected == changed) for affected, value in found[changed].items())
+
+
+def test_samples_follow_the_summary(model):
+    found = model.coefficients(TABLE.head(1), draws=20_000)
+    name = "b_time" if found.kind == "coefficients" else "time"
+    samples, spread = np.array(found.samples["1"][name]), found.coefficients[name]
+    assert samples.mean() == pytest.approx(spread.mean, abs=spread.sd / 30 + 1e-12)
+    if found.mixtures and (mixture := found.mixtures[0].coefficients[name]).distribution == "normal":
+        assert np.dot(mixture.weights, mixture.means) == pytest.approx(spread.mean, rel=3e-3)
+    elif found.mixtures:
+        sizes = np.exp(np.array(mixture.means) + np.square(mixture.sds) / 2)
+        assert -np.dot(mixture.weights, sizes) == pytest.approx(spread.mean, rel=3e-3)
+        assert spread.share_positive == 0
+
+
+def test_a_saved_model_opens_whole(model, tmp_path):
+    model.save(tmp_path)
+    loaded = Model.load(tmp_path)
+    assert loaded.manifest.model_dump() == model.manifest.model_dump()
+    assert loaded.vot(TABLE) == model.vot()
+    with pytest.raises(FileExistsError):
+        model.save(tmp_path)
+
+
+def test_the_graph_stands_alone(model):
+    onnx.checker.check_model(model.graph, full_check=True)
+    session = onnxruntime.InferenceSession(model.graph)
+    assert [given.name for given in session.get_inputs()] == ["attributes", "context", "available"]
+    choices = model.predict(TABLE).choices
+    given = {name: getattr(choices, name) for name in ("attributes", "context", "available")}
+    np.testing.assert_allclose(session.run(["probabilities"], given)[0], probabilities(model, TABLE), rtol=1e-12)
+    (favoured,) = session.run(["probabilities"], given | {"offsets": np.array([0.0, 0, 1, 0])})
+    assert (favoured[:, 2] > probabilities(model, TABLE)[:, 2]).all()
+
+
+@pytest.mark.gpu
+def test_cuda_gives_the_same_fit(model, variant):
+    on_gpu = fitted(variant, device="cuda")
+    assert on_gpu.manifest.lineage.device == "cuda"
+    assert log_likelihood(on_gpu) == pytest.approx(log_likelihood(model), rel=0.01)
+
+
+def test_a_newer_format_is_refused_not_misread(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(TastemixError, match="Upgrade tastemix"):
+        Model.load(tmp_path)
+
+
+EXTRA_TERMS = [
+    "log(time) * (cost > 2 or age < 30)",
+    "max(time - 40, 0) ** 1.5 / 7",
+    "category(income) * sqrt(cost + 0.1)",
+    "(alt in ['bus', 'walk']) * exp(-abs(time - age) / 10)",
+    "min(cost, 3, time / 9) * (not 30 < age <= 50) * (income != 'low')",
+]
+
+
+@settings(max_examples=8)
+@given(
+    terms=st.lists(st.sampled_from(EXTRA_TERMS), unique=True, max_size=3),
+    traits=st.booleans(),
+    tasks=st.sampled_from([1, 2, 5]),
+    slots=st.sampled_from([1, 2, 3]),
+    draws=st.sampled_from([1, 3, 16]),
+    size=st.sampled_from([1.0, 1000.0]),
+    seed=st.integers(0, 1000),
+)
+def test_onnx_matches_pytorch(variant, terms, traits, tasks, slots, draws, size, seed):
+    """With random parameters, other sizes than the trace saw, and every optional input given."""
+    written = spec(LONG, terms={f"b{n}": term for n, term in enumerate(terms)}, model=VARIANTS[variant])
+    written["characteristics"] = TRAITS if traits or "shifted" in written["model"] else {}
+    training = prepare(long_table(TABLE.head(300)), Spec.read(written))
+    options, baseline = training.spec.model, Baseline(-0.5 / training.term_scale, 0.3 / training.term_scale)
+    family = FAMILIES[options.family](options, training.names, training, baseline)
+    runtime = Runtime(export(family, training))
+
+    random, choices = np.random.default_rng(seed), training.choices
+    given = default_inputs(family, training.design)
+    given |= {name: getattr(choices, name)[:tasks, :slots] for name in ("attributes", "available", "codes")}
+    given["attributes"] = given["attributes"] * [
+        size if column.name == "time" else 1 for column in choices.inputs.attributes
+    ]
+    given |= {"context": choices.context[:tasks], "draws": given["draws"][:, :draws].copy()}
+    given["nudge"] = random.uniform(0, 0.01, (tasks, slots, given["nudge"].shape[-1]))
+    for name in ("parameters", "offsets"):
+        given[name] = given[name] + random.normal(0, 0.1, given[name].shape)
+    torch.nn.utils.vector_to_parameters(torch.tensor(given["parameters"]), family.parameters())
+
+    expected = answer(family, training.design, {name: torch.tensor(array) for name, array in given.items()})
+    assert expected["probabilities"].isfinite().all()
+    for name, found in runtime.run(tuple(expected), given).items():
+        np.testing.assert_allclose(found, expected[name].numpy(), rtol=1e-9, atol=1e-9, strict=True, err_msg=name)

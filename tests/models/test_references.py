@@ -1,0 +1,196 @@
+"""Fits that other software has published, on public data."""
+
+import json
+import math
+
+import pytest
+
+from tastemix.models import fit
+
+from ..conftest import public_file, public_table
+from ..surveys import estimates, log_likelihood
+
+MNL = [
+    "swissmetro_mnl", "swissmetro_mnl_weighted", "swissmetro_mnl_14", "electricity_mnl", "yogurt_mnl",
+    "modecanada_mnl_4_modes", "modecanada_mnl_3_modes",
+]  # fmt: skip
+HALTON = [
+    "swissmetro_mixed_normal_panel", "electricity_mixed_panel_600", "electricity_mixed_panel_100",
+    "electricity_mixed_panel_fixed_price", "electricity_mixed_panel_lognormal", "electricity_mixed_panel_correlated",
+    "yogurt_mixed_panel", "yogurt_mixed_panel_wtp",
+]  # fmt: skip
+OTHER_DRAWS = ["swissmetro_mixed_normal", "swissmetro_mixed_lognormal", "swissmetro_mixed_uniform"]
+LATENT = [
+    "swissmetro_latent_class_2", "swissmetro_latent_class_3_panel", "electricity_latent_class_2_subset",
+    "electricity_latent_class_2_balanced",
+]  # fmt: skip
+ON_THEIR_OWN = ["yogurt_mnl_wtp", "swissmetro_mixed_panel_error_components", "swissmetro_tastenet"]
+
+
+def references():
+    return {entry["id"]: entry for entry in json.loads(public_file("references.json").read_text())}
+
+
+def translate(name):
+    """The reference, its table, our spec for it, and our name for each of its parameters."""
+    reference = references()[name]
+    written = reference["specification"]
+    data = {"choice": written["choice_column"], "person": written["panel_column"], "layout": written["layout"]}
+    data |= {"filter": reference["row_filter"], "weight": written.get("weight")}
+    if written["layout"] == "wide":
+        data |= {"alternatives": written["alternatives"], "availability": written["availability"]}
+    else:
+        data |= {"task": written["situation_column"], "alternative": written["alternative_column"]}
+    utilities = written.get("utilities") or written["classes"][1]["utilities"]
+    model, names = {"family": reference["model"]}, {}
+    if random := written.get("random_coefficients"):
+        model["random"] = {name: {"distribution": how["distribution"]} for name, how in random.items()}
+        model["correlated"] = any("loadings" in how for how in random.values())
+        for name, how in random.items():
+            names |= {how["mean"]: f"{name}.mu", how.get("spread"): f"{name}.sigma"}
+            names |= {theirs: f"{name}.chol.{other}" for other, theirs in how.get("loadings", {}).items()}
+    if scale := written.get("scale"):
+        model["wtp_space"] = names[scale["parameter"]] = scale["price_term"]
+    utilities = {"*" if target == "all" else target: terms for target, terms in utilities.items()}
+    return (
+        reference,
+        public_table(reference["data_file"]),
+        {"data": data, "utilities": utilities, "model": model},
+        names,
+    )
+
+
+def renamed(figures, names):
+    return {names.get(name, name): value for name, value in figures.items()}
+
+
+def test_every_reference_of_a_family_we_have_is_covered():
+    ours = {
+        name
+        for name, entry in references().items()
+        if entry["model"] not in ("nested_logit", "latent_class_mixed_logit")
+    }
+    assert ours == {*MNL, *HALTON, *OTHER_DRAWS, *LATENT, *ON_THEIR_OWN}
+
+
+@pytest.mark.parametrize("name", MNL)
+def test_multinomial_logit(name):
+    reference, table, spec, _ = translate(name)
+    model, expected = fit(table, spec), reference["recomputed"]
+    metrics = model.manifest.metrics["train"]
+    assert model.manifest.diagnostics.converged
+    assert metrics.choices == reference["n_choice_situations"]
+    assert metrics.log_likelihood == pytest.approx(expected["log_likelihood"], abs=1e-3)
+    assert estimates(model) == pytest.approx(expected["coefficients"], rel=1e-5)
+    assert estimates(model, "robust_std_error") == pytest.approx(expected["robust_standard_errors"], rel=1e-5)
+    # The reference takes weights as they are. Ours do not depend on the scale of the weights.
+    rescaled = math.sqrt(metrics.weight / metrics.choices)
+    classical = {name: error * rescaled for name, error in expected["classical_standard_errors"].items()}
+    assert estimates(model, "std_error") == pytest.approx(classical, rel=1e-5)
+    if "null_log_likelihood" in reference:
+        assert metrics.null_log_likelihood == pytest.approx(reference["null_log_likelihood"], abs=1e-3)
+
+
+def test_multinomial_logit_in_wtp_space():
+    reference, table, spec, names = translate("yogurt_mnl_wtp")
+    model = fit(table, spec)
+    assert log_likelihood(model) == pytest.approx(reference["log_likelihood"], abs=1e-4)
+    assert estimates(model) == pytest.approx(renamed(reference["recomputed"]["coefficients"], names), rel=1e-5)
+    assert estimates(model, "std_error") == pytest.approx(renamed(reference["standard_errors"], names), rel=1e-3)
+
+
+def test_shares_and_values_of_time_match_mlogit():
+    reference, table, spec, _ = translate("modecanada_mnl_3_modes")
+    model, published = fit(table, spec), reference["derived"]
+    assert model.elasticities(attribute="cost").shares == pytest.approx(published["mean_probabilities"], rel=1e-6)
+    by_mode = {mode: vot.mean for mode, vot in model.vot(attribute="ivt", scale=60).alternatives.items()}
+    assert by_mode == pytest.approx(published["value_of_time_per_hour"], rel=1e-5)
+
+
+def on_published_draws(name):
+    reference, table, spec, names = translate(name)
+    spec["estimation"] = {"draws": reference["specification"]["draws"]["number"], "draw_type": "halton"}
+    return reference, table, spec, renamed(reference["coefficients"], names)
+
+
+@pytest.mark.parametrize("name", HALTON)
+def test_mixed_logit_likelihood_at_the_published_estimates(name):
+    reference, table, spec, published = on_published_draws(name)
+    expected = reference["recomputed"][0]["log_likelihood"]
+    assert log_likelihood(fit(table, spec | {"fixed": published})) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", HALTON)
+def test_mixed_logit_reaches_the_published_optimum_or_a_better_one(name):
+    reference, table, spec, published = on_published_draws(name)
+    model, expected = fit(table, spec), reference["recomputed"][0]["log_likelihood"]
+    assert model.manifest.diagnostics.converged
+    assert log_likelihood(model) >= expected - 1e-3
+    if log_likelihood(model) < expected + 1e-2:
+        for parameter, value in published.items():
+            found = model.manifest.parameters[parameter]
+            assert found.estimate == pytest.approx(value, abs=0.02 * found.std_error)
+
+
+@pytest.mark.parametrize(
+    ("name", "slack"),  # the references allow gaps of about 1 with one random coefficient, and 5 to 30 with several
+    [
+        *((name, 1.5) for name in OTHER_DRAWS),
+        ("swissmetro_mixed_normal_panel", 1.5),
+        ("electricity_mixed_panel_600", 10),
+    ],
+)
+def test_mixed_logit_on_default_draws_is_within_simulation_error(name, slack):
+    reference, table, spec, names = translate(name)
+    model, errors = fit(table, spec), renamed(reference["standard_errors"], names)
+    assert not model.manifest.warnings
+    assert log_likelihood(model) == pytest.approx(reference["recomputed"][-1]["log_likelihood"], abs=slack)
+    for parameter, value in renamed(reference["coefficients"], names).items():
+        found = model.manifest.parameters[parameter]
+        assert found.estimate == pytest.approx(value, abs=(0.2 if slack < 2 else 2) * found.robust_std_error)
+    if reference["standard_error_type"] == "robust":
+        assert estimates(model, "robust_std_error") == pytest.approx(errors, rel=0.03)
+
+
+def test_error_components():
+    reference, table, spec, names = translate("swissmetro_mixed_panel_error_components")
+    published = renamed(reference["coefficients"], names)
+    model = fit(table, spec | {"fixed": {"asc_sm.mu": published["asc_sm.mu"]}, "estimation": {"draws": 4096}})
+    assert log_likelihood(model) == pytest.approx(reference["log_likelihood"], abs=10)
+    for name in ("b_time.mu", "b_time.sigma", "b_cost", "asc_train.mu", "asc_car.mu"):
+        found = model.manifest.parameters[name]
+        assert found.estimate == pytest.approx(published[name], abs=found.robust_std_error)
+
+
+def swissmetro_classes(name, classes, fixed):
+    reference, table, spec, _ = translate(name)
+    spec["model"] |= {"classes": classes, "shared": ["asc_train", "asc_car", "b_cost"]}
+    names = {"b_time": "b_time.class2", "w_class2": "class2.constant", "w_class3": "class3.constant"}
+    model = fit(table, spec | {"fixed": {"b_time.class1": 0} | fixed})
+    assert log_likelihood(model) == pytest.approx(reference["recomputed"]["log_likelihood"], abs=1e-3)
+    errors = estimates(model, "robust_std_error" if reference["standard_error_type"] == "robust" else "std_error")
+    for parameter, value in renamed(reference["recomputed"]["coefficients"], names).items():
+        assert estimates(model)[parameter] == pytest.approx(value, rel=1e-4)
+    for parameter, value in renamed(reference["standard_errors"], names).items():
+        assert errors[parameter] == pytest.approx(value, rel=5e-3)
+    return reference, model
+
+
+def test_two_latent_classes_with_shared_coefficients():
+    reference, model = swissmetro_classes("swissmetro_latent_class_2", 2, {})
+    share = model.manifest.parameters["class1.share"]
+    assert share.estimate == pytest.approx(reference["class_1_share"]["value"], abs=1e-5)
+    assert share.robust_std_error == pytest.approx(reference["class_1_share"]["standard_error"], abs=1e-4)
+
+
+def test_a_latent_class_that_always_takes_the_cheapest():
+    cheapest = {"asc_train.class3": 0, "asc_car.class3": 0, "b_time.class3": 0, "b_cost.class3": -10_000}
+    swissmetro_classes("swissmetro_latent_class_3_panel", 3, cheapest)
+
+
+@pytest.mark.parametrize("name", LATENT[2:])
+def test_latent_classes_reach_the_best_known_optimum(name):
+    reference, table, spec, _ = translate(name)
+    model = fit(table, spec)
+    assert log_likelihood(model) == pytest.approx(reference["recomputed"]["log_likelihood"], abs=1e-3)
+    assert 2 <= model.manifest.diagnostics.starts_at_best <= model.manifest.diagnostics.starts

@@ -1,0 +1,160 @@
+"""Claims, leases and fencing, on both databases."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tastemix.services.errors import ConflictError
+from tastemix.services.handlers import fit as fit_handler
+from tastemix.services.handlers.run import run_job
+from tastemix.services.jobs.broker import Broker
+from tastemix.services.jobs.leases import Lease, LeaseLostError
+from tastemix.services.jobs.requests import FitRequest
+from tastemix.services.jobs.sweep import sweep
+from tastemix.services.tables import Base
+
+from ..surveys import spec
+from .conftest import CSV
+
+EXPIRED = -1  # seconds
+
+
+def submit(services, key=None, **sections):
+    dataset = services.datasets.add(CSV, "survey.csv").id
+    return services.jobs.submit(FitRequest.read({"name": "m", "dataset": dataset, "spec": spec(**sections)}), key).id
+
+
+def at_once(work, times=8):
+    with ThreadPoolExecutor(times) as pool:
+        return list(pool.map(work, range(times)))
+
+
+def swept(services, delivered=True):
+    woken = []
+    sweep(services.database, lambda job: woken.append(job) or delivered, max_attempts=3)
+    return woken
+
+
+def versions(services):
+    return [version.model for version in services.registry.page(0, 100, None).items]
+
+
+def model_files(services):
+    return list(services.settings.data_dir.glob("files/jobs/*/*/*"))
+
+
+def test_the_migrations_match_the_tables_and_can_run_again(services):
+    services.database.migrate()
+    with services.database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_one_of_many_workers_gets_a_job(services):
+    job = submit(services)
+    leases = at_once(lambda _: Lease.claim(services.database, job, 60))
+    assert [lease.attempt for lease in leases if lease] == [1]
+
+
+def test_a_live_lease_is_left_alone(services):
+    lease = Lease.claim(services.database, submit(services), EXPIRED)
+    assert lease.renew(60)
+    assert swept(services) == []
+    assert services.jobs.get(lease.job).status == "running"
+
+
+def test_a_worker_that_lost_its_lease_can_write_nothing(services):
+    job = submit(services)
+    stale = Lease.claim(services.database, job, EXPIRED)
+    assert swept(services) == [job]
+    current = Lease.claim(services.database, job, 60)
+    assert not any([stale.renew(60), stale.report(0.5, "late"), stale.fail("late", "late"), stale.release()])
+    stale.give_up(1)
+    with pytest.raises(LeaseLostError), stale.succeeding():
+        pass
+    assert stale.folder != current.folder
+    run_job(services, current)
+    found = services.jobs.get(job)
+    assert (found.status, found.attempt, found.model, versions(services)) == ("succeeded", 2, "m:1", ["m:1"])
+
+
+def test_a_job_cancelled_at_the_last_moment_leaves_nothing(services, monkeypatch):
+    job, store = submit(services), services.registry.store
+    monkeypatch.setattr(services.registry, "store", lambda *args: (store(*args), services.jobs.cancel(job)))
+    run_job(services, Lease.claim(services.database, job, 60))
+    assert (services.jobs.get(job).status, versions(services), model_files(services)) == ("cancelled", [], [])
+
+
+def test_the_version_and_the_success_are_one_transaction(services, monkeypatch):
+    job, register = submit(services), services.registry.register
+    monkeypatch.setattr(services.registry, "register", lambda *args: register(*args) / 0)
+    run_job(services, Lease.claim(services.database, job, 60))
+    found = services.jobs.get(job)
+    assert (found.status, found.error.code, found.model, versions(services)) == ("failed", "internal_error", None, [])
+
+
+def test_a_full_disk_fails_the_job_with_the_reason(services, monkeypatch):
+    def write_to_full_disk(path, content):
+        with open("/dev/full", "wb") as file:  # noqa: PTH123
+            file.write(content)
+
+    job = submit(services)
+    monkeypatch.setattr(services.files, "put", write_to_full_disk)
+    run_job(services, Lease.claim(services.database, job, 60))
+    assert "No space left" in services.jobs.get(job).error.detail
+    assert versions(services) == []
+
+
+def test_attempts_are_capped_but_a_release_is_free(services):
+    job = submit(services)
+    for _ in range(5):
+        assert Lease.claim(services.database, job, 60).release()
+    for expected in ("queued", "queued", "failed"):
+        Lease.claim(services.database, job, EXPIRED)
+        swept(services)
+        assert services.jobs.get(job).status == expected
+    assert services.jobs.get(job).error.code == "worker_lost"
+
+
+def test_a_lost_message_is_sent_again_with_back_off(services):
+    job = submit(services)
+    Lease.claim(services.database, job, 60).release()
+    assert swept(services, delivered=False) == [job]
+    assert swept(services) == [job]
+    assert swept(services) == []
+
+
+def test_a_cancelled_job_cannot_be_claimed(services):
+    job = submit(services)
+    services.jobs.cancel(job)
+    assert Lease.claim(services.database, job, 60) is None
+
+
+def test_one_key_gives_one_job(services):
+    assert len(set(at_once(lambda _: submit(services, "key")))) == 1
+    assert services.jobs.page(0, 10, None).total == services.datasets.page(0, 10).total == 1
+    assert len(list(services.settings.data_dir.glob("files/datasets/*"))) == 1
+    with pytest.raises(ConflictError):
+        submit(services, "key", fixed={"b_cost": -1})
+
+
+def test_fits_that_end_together_get_their_own_versions(services, monkeypatch):
+    model = fit_handler.fit(services.datasets.table(services.datasets.add(CSV, "").id), spec())
+    monkeypatch.setattr(fit_handler, "fit", lambda *_: type(model)(model.manifest.model_copy(deep=True), model.graph))
+    leases = [Lease.claim(services.database, submit(services), 60) for _ in range(8)]
+    at_once(lambda number: run_job(services, leases[number]))
+    assert sorted(versions(services)) == [f"m:{number}" for number in range(1, 9)]
+    assert services.registry.resolve("m").ref == "m:1"
+
+
+def test_a_spec_keeps_its_order(services):
+    random = {"b_time": {}, "asc_walk": {}, "b_cost": {}}
+    job = submit(services, model={"family": "mixed_logit", "random": random}, estimation={"draws": 8})
+    run_job(services, Lease.claim(services.database, job, 60))
+    assert list(services.registry.describe("m").spec.model.random) == list(random)
+
+
+def test_a_dead_broker_is_not_waited_for(services, unused_port):
+    broker = Broker(services.settings.model_copy(update={"broker_url": f"redis://127.0.0.1:{unused_port}"}))
+    assert broker.wake("job") is False

@@ -1,0 +1,80 @@
+"""A small wide survey with known tastes, in the forms that tests need."""
+
+from copy import deepcopy
+
+import numpy as np
+import polars as pl
+
+MODES = ["bus", "car", "walk"]
+
+
+def wide_table(people=150, tasks=6, seed=0, spread=0.04):
+    random = np.random.default_rng(seed)
+    rows = people * tasks
+    income = random.choice(["low", "mid", "high"], people).repeat(tasks)
+    age = random.integers(20, 70, people).repeat(tasks)
+    b_time = (-0.08 + spread * random.normal(size=people)).repeat(tasks) - 0.03 * (income == "high")
+    time, cost = random.integers(10, 70, (rows, 3)), random.uniform(1, 8, (rows, 3)).round(2) * [1, 1, 0]
+    has_car = random.random(rows) < 0.8
+    utility = b_time[:, None] * time - 0.4 * cost + [0, 0.5, -1] + random.gumbel(size=(rows, 3))
+    utility[~has_car, 1] = -np.inf
+    columns = {"id": np.arange(people).repeat(tasks) + 1, "trip": np.tile(np.arange(tasks), people) + 1}
+    columns |= {"income": income, "age": age, "has_car": has_car.astype(int)}
+    columns |= {f"{mode}_time": time[:, slot] for slot, mode in enumerate(MODES)}
+    columns |= {f"{mode}_cost": cost[:, slot] for slot, mode in enumerate(MODES[:2])}
+    return pl.DataFrame(columns | {"mode": np.array(MODES)[utility.argmax(axis=1)]})
+
+
+def long_table(wide):
+    """An unavailable car has no row."""
+    parts = [
+        wide.filter((pl.col("has_car") == 1) | (mode != "car")).select(
+            "id", "trip", "income", "age",
+            alt=pl.lit(mode),
+            time=f"{mode}_time",
+            cost=pl.lit(0.0) if mode == "walk" else f"{mode}_cost",
+            chosen=(pl.col("mode") == mode).cast(int),
+        )
+        for mode in MODES
+    ]  # fmt: skip
+    return pl.concat(parts).sort("id", "trip", maintain_order=True)
+
+
+UTILITIES = {"*": {"b_time": "time", "b_cost": "cost"}, "car": {"asc_car": "1"}, "walk": {"asc_walk": "1"}}
+WIDE = {
+    "choice": "mode",
+    "alternatives": MODES,
+    "availability": {"car": "has_car"},
+    "attributes": {
+        "time": {mode: f"{mode}_time" for mode in MODES},
+        "cost": {"bus": "bus_cost", "car": "car_cost", "walk": "0"},
+    },
+    "person": "id",
+    "task": "trip",
+}
+LONG = {"layout": "long", "choice": "chosen", "alternative": "alt", "person": "id", "task": "trip"}
+TRAITS = {"income": "category", "age": "number"}
+
+
+def spec(layout=WIDE, data=None, terms=None, **sections):
+    """`data` changes the layout's fields; `terms` adds to the utility of every alternative."""
+    written = deepcopy({"data": layout | (data or {}), "utilities": UTILITIES} | sections)
+    if terms:
+        written["utilities"]["*"] |= terms
+    return written
+
+
+def estimates(model, field="estimate"):
+    return {name: getattr(parameter, field) for name, parameter in model.manifest.parameters.items()}
+
+
+def log_likelihood(model, part="train"):
+    return model.manifest.metrics[part].log_likelihood
+
+
+def warnings(model):
+    return {notice.code for notice in model.manifest.warnings}
+
+
+def probabilities(model, table, **options):
+    return model.predict(table, **options).frame().select(MODES).to_numpy()
