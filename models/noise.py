@@ -10,8 +10,12 @@ from scipy.stats import qmc
 
 NoiseKind = Literal["normal", "uniform"]
 
-PREDICTION_DRAWS = 1024
-SUMMARY_DRAWS = 4096  # quantiles and tails need more than probabilities do
+
+def serving_counts(kinds: Sequence[NoiseKind], equal_weights: bool) -> tuple[int, int]:
+    """Draws for predictions and for summaries. Quantiles and tails need more, and so do uneven weights."""
+    if not kinds:
+        return 1, 1
+    return (1024, 4096) if equal_weights else (8192, 16384)
 
 
 def sobol_points(dimensions: int, count: int, random: np.random.Generator) -> np.ndarray:

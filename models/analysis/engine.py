@@ -12,10 +12,11 @@ from ..data.choices import Choices
 from ..data.design import Design
 from ..errors import InputError
 from ..manifest import Manifest
-from ..noise import PREDICTION_DRAWS, SUMMARY_DRAWS, serving_noise
+from ..noise import serving_counts, serving_noise
 from ..runtime import Runtime
 
 _CHUNK_ELEMENTS = 2**17
+_SMALLEST_ITEM = 32  # elements; a task is never much cheaper than this
 _ALL = slice(None)
 _MEMBERS_PER_PART = 256
 _MOST_PARTS = 32
@@ -30,7 +31,7 @@ class Engine:
         self.manifest, self.inputs, self.can = manifest, manifest.inputs, manifest.capabilities
         self.design = Design(manifest.spec, manifest.inputs)
         self.training_table = training_table
-        self.prediction_draws, self.summary_draws = (PREDICTION_DRAWS, SUMMARY_DRAWS) if self.can.noise else (8, 8)
+        self.prediction_draws, self.summary_draws = serving_counts(self.can.noise, self.can.equal_weights)
         self._runtime = Runtime(graph)
 
     def run(
@@ -42,7 +43,7 @@ class Engine:
 
     def tastes(self, outputs: tuple[str, ...], context: np.ndarray, draws: slice = _ALL) -> list[np.ndarray]:
         """Outputs that depend on the characteristics alone, on the draws that summaries use."""
-        noise = serving_noise(self.can.noise, SUMMARY_DRAWS if self.can.noise else 1)
+        noise = serving_noise(self.can.noise, self.summary_draws)
         return self._run(outputs, len(context), {"context": context, "draws": np.ascontiguousarray(noise[:, draws])})
 
     def in_turns(self, work: Callable[..., T], members: np.ndarray, size: int = 1) -> Iterator[T]:
@@ -77,7 +78,7 @@ class Engine:
 
 def in_chunks(work: Callable[[np.ndarray], T], items: np.ndarray, elements_each: int) -> Iterator[T]:
     """`work` on consecutive chunks of `items`, in order, a few at a time in parallel."""
-    size = max(1, _CHUNK_ELEMENTS // max(elements_each, 1))
+    size = max(1, _CHUNK_ELEMENTS // max(elements_each, _SMALLEST_ITEM))
     if len(items) <= size:
         yield work(items)
         return

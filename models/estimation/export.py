@@ -13,7 +13,7 @@ from ..data.training import Training
 from ..errors import FitError
 from ..families.base import Family
 from ..kernel.panel import Batch
-from ..noise import PREDICTION_DRAWS, serving_noise
+from ..noise import serving_counts, serving_noise
 from ..runtime import Runtime
 from .tracing import Tracer, element_type
 
@@ -74,7 +74,7 @@ def default_inputs(family: Family, design: Design) -> dict[str, np.ndarray]:
     return {
         "codes": np.array([[-1]]) if inputs.any_alternatives else np.arange(len(inputs.alternatives))[None],
         "parameters": torch.nn.utils.parameters_to_vector(family.parameters()).detach().numpy(),
-        "draws": serving_noise(family.noise, PREDICTION_DRAWS if family.noise else 1),
+        "draws": serving_noise(family.noise, serving_counts(family.noise, family.has_equal_weights)[0]),
         "nudge": np.zeros((1, 1, len(inputs.attributes) + len(inputs.variables))),
         "offsets": np.zeros(len(inputs.alternatives) + 1),  # the last is for the code -1
     }

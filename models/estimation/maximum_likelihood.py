@@ -16,6 +16,7 @@ from .quasi_newton import ACCURACY, Point, climb, finish, outer_product_root
 
 _EARLY_STAGES = (64, 256)
 _ROUGH = 0.3  # the tolerance of an early stage, in standard errors
+_ROUGH_ITERATIONS = 25  # a mixed logit that needs more is weakly identified, and no better a start for them
 _CONVERGED = 0.01  # in standard errors
 _LONG_HISTORY = 50  # tasks
 _HOPS, _HOP_LENGTH = 8, 3  # further starts, and their distance from the best so far in standard errors
@@ -27,7 +28,12 @@ def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress:
     count = _EARLY_STAGES[0] if family.noise else 1
     draws = Draws(family.noise, count, panel.units, seed, panel.device)
     likelihood = Likelihood(family.to(panel.device), panel, draws, count, _precision(family), progress.tick)
-    point = _ascend([likelihood], _starting_point(likelihood, family.start), _ROUGH if family.noise else 1e-3)
+    values, _, root = _starting_point(likelihood, family.start)
+    point = (
+        climb(likelihood, values, root, _ROUGH, _ROUGH_ITERATIONS)
+        if family.noise
+        else climb(likelihood, values, root, 1e-3)
+    )
     return likelihood.theta(point.values), point.log_likelihood
 
 

@@ -15,6 +15,7 @@ from ..manifest import Metrics
 _FRESH = 1  # with the seed, picks draws that training did not use
 _FEWEST_DRAWS, _MOST_DRAWS = 1024, 16384
 _BUDGET = {"train": 2**26, "validation": 2**27, "test": 2**28}  # simulated utilities
+_FEWEST_MARGINAL = 128
 _MARGINAL_SAVING = 8  # one choice alone needs far fewer draws than a person's whole sequence
 
 
@@ -60,13 +61,15 @@ def _marginals(family: Family, panel: Panel, count: int, seed: int) -> Iterator[
 
 def scoring_draws(part: str, panel: Panel, trained_with: int) -> int:
     affordable = 2 ** int(math.log2(max(_BUDGET[part] / panel.cells, 1)))
-    return max(min(affordable, _MOST_DRAWS), _FEWEST_DRAWS, 2 * trained_with)
+    most = panel.enough_draws(panel.enough_draws(_MOST_DRAWS))
+    return max(min(affordable, most), panel.enough_draws(_FEWEST_DRAWS), 2 * trained_with)
 
 
 def score(
     family: Family, training: Training, panel: Panel, count: int, panel_log_likelihood: float, parameters: int
 ) -> Metrics:
-    blocks = _marginals(family, panel, count // _MARGINAL_SAVING, training.spec.estimation.seed)
+    count = max(count // _MARGINAL_SAVING, _FEWEST_MARGINAL) if family.has_equal_weights else count
+    blocks = _marginals(family, panel, count, training.spec.estimation.seed)
     tasks, log_chosen, likeliest = map(np.concatenate, zip(*blocks, strict=True))
     choices = training.choices
     weight = choices.weight[tasks]

@@ -23,7 +23,7 @@ from .outcome import Outcome, Progress
 _CHECKS = 20  # of the validation loss
 _VALIDATION_DRAWS = 512
 _LONGEST_GRADIENT = 1.0
-_PENALTY_RISE = float(__import__("os").environ.get("RISE", 0.4))  # of the steps; at full strength from the start, a penalty holds a network at zero
+_PENALTY_RISE = 0.4  # of the steps; at full strength from the start, a penalty would hold a network at zero
 _CLEARLY = 1.5  # standard errors of the paired difference
 _NO_ERRORS = "A neural family has no asymptotic standard errors."
 
@@ -40,18 +40,15 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
     panel, held_out = panels["train"], panels.get("validation")
     size, steps = _plan(panel, options)
     learner = deepcopy(family).to(panel.device, torch.float32).train()
-    count = (estimation.draws or options.default_draws) if learner.noise else 1
+    count = (estimation.draws or panel.enough_draws(options.default_draws)) if learner.noise else 1
     draws = Draws(learner.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
-    groups = learner.parameter_groups()
-    optimiser = torch.optim.Adam(groups, fused=True)
-    peaks = [options.learning_rate * group["pace"] for group in groups]
+    optimiser = torch.optim.Adam(learner.parameters(), fused=True)
 
     progress.begin("training", 0.05, 0.85)
     choices_per_batch = size * panel.choices / panel.people
     losses, checkpoints = [], []
     for step, block in enumerate(islice(_batches(panel, size, draws), steps), start=1):
-        for group, peak in zip(optimiser.param_groups, peaks, strict=True):
-            group["lr"] = peak * _one_cycle(step / (steps + 1))
+        optimiser.param_groups[0]["lr"] = options.learning_rate * _one_cycle(step / (steps + 1))
         utility = learner(block.batch, draws.noise(block.people))
         loss = -(utility.log_likelihood(block.batch, torch.float32) @ block.weight) / choices_per_batch
         optimiser.zero_grad()
@@ -63,7 +60,9 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
         if step * _CHECKS // steps > (step - 1) * _CHECKS // steps:
             scores = np.zeros(1)
             if held_out:
-                scores = log_likelihoods(learner.eval(), held_out, _VALIDATION_DRAWS, estimation.seed)
+                scores = log_likelihoods(
+                    learner.eval(), held_out, held_out.enough_draws(_VALIDATION_DRAWS), estimation.seed
+                )
                 learner.train()
             point = CurvePoint(
                 step=step,

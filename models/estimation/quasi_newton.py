@@ -55,7 +55,9 @@ def _root(matrix: np.ndarray, power: float) -> np.ndarray:
     return directions * np.maximum(sizes, 1e-12 * sizes.max(initial=0)) ** power
 
 
-def climb(likelihood: Likelihood, values: np.ndarray, root: np.ndarray, tolerance: float) -> Point:
+def climb(
+    likelihood: Likelihood, values: np.ndarray, root: np.ndarray, tolerance: float, iterations: int = _MOST_ITERATIONS
+) -> Point:
     """BFGS in the coordinates that `root` makes round."""
     if not len(values):
         return Point(values, likelihood(values)[0], root)
@@ -66,7 +68,7 @@ def climb(likelihood: Likelihood, values: np.ndarray, root: np.ndarray, toleranc
             return np.inf, np.zeros_like(step)
         return -value, -gradient @ root
 
-    options = {"gtol": tolerance, "maxiter": _MOST_ITERATIONS}
+    options = {"gtol": tolerance, "maxiter": iterations}
     with np.errstate(all="ignore"):
         result = minimize(loss, np.zeros_like(values), jac=True, method="BFGS", options=options)
     learned = _root(result.hess_inv, power=0.5) if np.isfinite(result.hess_inv).all() else np.eye(len(values))

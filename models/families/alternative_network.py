@@ -20,7 +20,6 @@ class AlternativeNetwork(nn.Module):
         outputs: int,
         personal: bool = True,
         dropout: float = 0.0,
-        pace: float = 1.0,
         penalty: float = 1.0,
     ) -> None:
         """Without `personal`, it sees the terms alone."""
@@ -30,7 +29,7 @@ class AlternativeNetwork(nn.Module):
         self.traits = Standardised(training.traits[train]) if personal and training.traits.shape[1] else None
         self.labels = constant(np.arange(len(inputs.alternatives) if personal and inputs.labelled else 0), torch.int64)
         size = training.terms.shape[-1] + len(self.labels) + (training.traits.shape[1] if self.traits else 0)
-        self.network = Network(size, hidden, outputs, nn.functional.silu, dropout, pace, penalty)
+        self.network = Network(size, hidden, outputs, nn.functional.silu, dropout, penalty)
 
     def _with_identity(self, terms: Tensor, batch: Batch) -> Tensor:
         """Append each alternative's label and the person's traits to `terms[P,M,...,K]`."""

@@ -63,8 +63,8 @@ def fan(variables: int, components: int, joint: bool = False) -> tuple[np.ndarra
 def _component(weights: Tensor, uniform: Tensor) -> Tensor:
     """[P,F,R]: the component that each uniform draw falls in."""
     edges = weights.cumsum(dim=2).split(1, dim=2)
-    passed = [(uniform > edge).to(torch.int64) for edge in edges[:-1] or [edges[0] + 1]]
-    return sum(passed[1:], passed[0])
+    passed = [(uniform > edge).to(torch.uint8) for edge in edges[:-1] or [edges[0] + 1]]
+    return sum(passed[1:], passed[0]).to(torch.int64)
 
 
 def _pick(values: Tensor, component: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,19 +18,6 @@ class NeuralFamily(Family):
             if isinstance(module, Network):
                 yield from ((layer.weight, module.penalty) for layer in module.layers)
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        """Parameters, grouped by the `pace` that multiplies their learning rate."""
-        paces = {
-            parameter: module.pace
-            for module in self.modules()
-            if isinstance(module, Network)
-            for parameter in module.parameters()
-        }
-        groups: dict[float, list[Tensor]] = {}
-        for parameter in self.parameters():
-            groups.setdefault(paces.get(parameter, 1.0), []).append(parameter)
-        return [{"params": parameters, "pace": pace} for pace, parameters in groups.items()]
-
     def estimates(self) -> dict[str, float]:
         """The parameters that mean something on their own."""
         return {}
@@ -47,11 +33,10 @@ class Network(nn.Module):
         outputs: int,
         activation: Callable[[Tensor], Tensor] = torch.relu,
         dropout: float = 0.0,
-        pace: float = 1.0,
         penalty: float = 1.0,
     ) -> None:
         super().__init__()
-        self.activation, self.dropout, self.pace, self.penalty = activation, dropout, pace, penalty
+        self.activation, self.dropout, self.penalty = activation, dropout, penalty
         sizes = [inputs, *hidden]
         self.layers = [nn.Linear(*pair, dtype=torch.float64) for pair in pairwise(sizes)]
         self.layers.append(nn.Linear(sizes[-1], outputs, bias=False, dtype=torch.float64))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -27,7 +28,8 @@ class Draws:
     ) -> None:
         self.count, self.dimensions, self._type = count, len(kinds), draw_type
         self._device, self._people = device, people
-        self._normal = [position for position, kind in enumerate(kinds) if kind == "normal"]
+        runs = [list(run) for kind, run in groupby(range(len(kinds)), kinds.__getitem__) if kind == "normal"]
+        self._normal = [slice(run[0], run[-1] + 1) for run in runs]
         self._random = np.random.default_rng(seed)
         if draw_type == "sobol":
             points = (sobol_points(len(kinds), count, self._random) * 2**_BITS).astype(np.int32)
@@ -47,9 +49,8 @@ class Draws:
         if not self.dimensions:
             return torch.empty(1, 0, count, device=self._device)
         noise = {"sobol": self._sobol, "halton": self._halton, "mlhs": self._mlhs}[self._type](people, count)
-        if len(self._normal) == self.dimensions:
-            return _to_normal(noise)
-        noise[:, self._normal] = _to_normal(noise[:, self._normal])
+        for rows in self._normal:
+            noise[:, rows] = (noise[:, rows] * 2).sub_(1).erfinv_().mul_(math.sqrt(2))
         return noise
 
     def _sobol(self, people: Tensor, count: int) -> Tensor:
@@ -79,7 +80,3 @@ class Draws:
 
 def _inside(uniform: Tensor) -> Tensor:
     return uniform.float().clamp_(2.0**-24, 1 - 2.0**-24)
-
-
-def _to_normal(uniform: Tensor) -> Tensor:
-    return uniform.mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))

@@ -79,6 +79,11 @@ class Panel:
         weight = torch.as_tensor(choices.weight[index[:, 0]] / self.weight_scale, device=self.device)
         return Block(batch, tensor(people), weight, tensor(index), tensor(slots))
 
+    def enough_draws(self, for_long_histories: int) -> int:
+        """A person with one choice needs far fewer draws than one with many."""
+        saving = 4 if self.choices < 2 * self.people else 2 if self.choices < 4 * self.people else 1
+        return max(for_long_histories // saving, 1)
+
     def chunks(self, per_person: int, per_cell: int) -> Iterator[Block]:
         """Blocks that stay small when each person and each alternative of a task takes this many numbers."""
         for bucket in self.buckets:

@@ -40,21 +40,36 @@ SAME = {
     "TRUE and FALSE": (marked("TRUE", "FALSE"), spec(LONG)),
     "yes and no": (marked("Yes", "no"), spec(LONG)),
     "booleans": (marked(True, False), spec(LONG)),
-    "untidy labels": (LONG_TABLE.with_columns(alt=pl.when(pl.col("id") < 9).then(pl.col("alt").str.to_titlecase() + " ").otherwise("alt")), spec(LONG)),
+    "untidy labels": (
+        LONG_TABLE.with_columns(
+            alt=pl.when(pl.col("id") < 9).then(pl.col("alt").str.to_titlecase() + " ").otherwise("alt")
+        ),
+        spec(LONG),
+    ),
     "codes as floats": (
         WIDE_TABLE.with_columns(pl.col("mode").replace_strict({"bus": 1.0, "car": 2.0, "walk": 3.0})),
         spec(data={"alternatives": {"bus": 1, "car": "2", "walk": "3.0"}}),
     ),
     "re-cased headers": (WIDE_TABLE.rename(lambda name: f" {name.upper()}"), spec()),
     "junk where unavailable": (
-        WIDE_TABLE.with_columns(car_time=pl.when(~NO_CAR).then("car_time"), car_cost=pl.when(NO_CAR).then(pl.lit("n/a")).otherwise(pl.col("car_cost").cast(str)), comment=pl.lit("=1+1")),
+        WIDE_TABLE.with_columns(
+            car_time=pl.when(~NO_CAR).then("car_time"),
+            car_cost=pl.when(NO_CAR).then(pl.lit("n/a")).otherwise(pl.col("car_cost").cast(str)),
+            comment=pl.lit("=1+1"),
+        ),
         spec(),
     ),
-    "variables": (LONG_TABLE.rename({"time": "raw"}), spec(LONG, {"variables": {"half": "raw / 2", "time": "half * 2"}})),
+    "variables": (
+        LONG_TABLE.rename({"time": "raw"}),
+        spec(LONG, {"variables": {"half": "raw / 2", "time": "half * 2"}}),
+    ),
     "pandas": (pd.DataFrame(WIDE_TABLE.to_dict(as_series=False)), spec()),
     "rows": (WIDE_TABLE.to_dicts(), spec()),
-    "filtered junk": (pl.concat([WIDE_TABLE, WIDE_TABLE.head(3).with_columns(mode=None)]), spec(data={"filter": "not empty(mode)"})),
-}  # fmt: skip
+    "filtered junk": (
+        pl.concat([WIDE_TABLE, WIDE_TABLE.head(3).with_columns(mode=None)]),
+        spec(data={"filter": "not empty(mode)"}),
+    ),
+}
 
 
 @pytest.mark.parametrize("form", SAME)

@@ -28,7 +28,12 @@ REFUSED = [
     (LONG_TABLE, spec(LONG, {"availability": "id != 3"}), "nothing_available", r"6 tasks, such as id/trip = \[3, 1\]"),
     (changed(LONG_TABLE, FIRST_TASK, chosen=0), spec(LONG), "no_choice", r"\[1, 1\]"),
     (changed(LONG_TABLE, FIRST_TASK, chosen=1), spec(LONG), "several_choices", r"\[1, 1\]"),
-    (LONG_TABLE, spec(LONG, {"outside_option": "none", "filter": "alt != 'bus'"}), "no_choice", "filter drops the chosen"),
+    (
+        LONG_TABLE,
+        spec(LONG, {"outside_option": "none", "filter": "alt != 'bus'"}),
+        "no_choice",
+        "filter drops the chosen",
+    ),
     (LONG_TABLE, spec(LONG, {"person": None}), "repeated_alternative", "give the person column"),
     (wide(trip=2), spec(), "repeated_task", r"\(7, 8\)"),
     (wide(mode="tram"), spec(), "unknown_alternative", "'tram' in row 7"),
@@ -60,13 +65,28 @@ REFUSED = [
     (WIDE_TABLE, spec(model={"family": "mnl", "hidden": [3]}), "unknown_field", "hidden"),
     (WIDE_TABLE, spec(model={"family": "probit"}), "invalid_field", "mdn_logit"),
     (WIDE_TABLE, spec(model={"family": "mixed_logit", "random": ["b_tim"]}), "unknown_name", "Did you mean 'b_time'"),
-    (WIDE_TABLE, spec(model={"family": "mixed_logit", "random": ["b_time"]}, fixed={"b_time": 1}), "unknown_name", "b_time.mu"),
-    (WIDE_TABLE, spec(model=MDN | {"random": ["b_time"]}, fixed={"b_time": 1}), "invalid_field", "also in model.random"),
-    (WIDE_TABLE, spec(model={"family": "hybrid", "random": {"b_time": {"sign": "negative"}}}), "invalid_field", "no signs"),
+    (
+        WIDE_TABLE,
+        spec(model={"family": "mixed_logit", "random": ["b_time"]}, fixed={"b_time": 1}),
+        "unknown_name",
+        "b_time.mu",
+    ),
+    (
+        WIDE_TABLE,
+        spec(model=MDN | {"random": ["b_time"]}, fixed={"b_time": 1}),
+        "invalid_field",
+        "also in model.random",
+    ),
+    (
+        WIDE_TABLE,
+        spec(model={"family": "hybrid", "random": {"b_time": {"sign": "negative"}}}),
+        "invalid_field",
+        "no signs",
+    ),
     (WIDE_TABLE, spec(estimation={"split": {"test": 20}}), "invalid_field", "share"),
     (WIDE_TABLE, spec(estimation={"split": {"test": "age > 500"}}), "empty_split", "selects no task"),
     (WIDE_TABLE, spec(estimation={"draws": 10**9}), "invalid_field", "estimation.draws"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("table", "written", "code", "cause"), REFUSED, ids=[f"{row[2]}: {row[3]}" for row in REFUSED])

@@ -155,7 +155,8 @@ def test_mixed_logit_on_default_draws_is_within_simulation_error(name, slack):
 def test_error_components():
     reference, table, spec, names = translate("swissmetro_mixed_panel_error_components")
     published = renamed(reference["coefficients"], names)
-    model = fit(table, spec | {"fixed": {"asc_sm.mu": published["asc_sm.mu"]}, "estimation": {"draws": 4096}})
+    at_source = {"asc_sm.mu": published["asc_sm.mu"], "asc_sm.sigma": 0}  # its level is free; its spread sat on a bound
+    model = fit(table, spec | {"fixed": at_source, "estimation": {"draws": 4096}})
     assert log_likelihood(model) == pytest.approx(reference["log_likelihood"], abs=10)
     for name in ("b_time.mu", "b_time.sigma", "b_cost", "asc_train.mu", "asc_car.mu"):
         found = model.manifest.parameters[name]

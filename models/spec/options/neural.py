@@ -11,7 +11,8 @@ from .base import Names, NamesOrMapping, Options, varying
 
 Layers = Annotated[list[Annotated[int, Field(ge=1, le=limits.LAYER_WIDTH)]], Field(max_length=limits.LAYERS)]
 Components = Annotated[int, Field(ge=1, le=limits.COMPONENTS)]
-Penalty = Annotated[float, Field(ge=0)]
+Penalty = Annotated[float, Field(ge=0, le=1e9)]
+Rate = Annotated[float, Field(gt=0, le=1)]
 
 _MOST_SPREADS = 30
 
@@ -19,15 +20,15 @@ _MOST_SPREADS = 30
 class NeuralOptions(Options):
     neural: ClassVar[bool] = True
 
-    hidden: Layers = [32]
+    hidden: Layers
     """The width of each hidden layer."""
-    l1: Penalty = 2.5
+    l1: Penalty
     """Times the sum of absolute weights, added to the negative log-likelihood of all training choices."""
-    l2: Penalty = 0.0
+    l2: Penalty
     """The same for the sum of squared weights."""
     steps: Annotated[int, Field(ge=1, le=10**6)] | None = None
     """Optimiser steps. Left out, they follow the size of the data."""
-    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.02
+    learning_rate: Rate
     """The peak of the one-cycle schedule."""
 
 
@@ -37,6 +38,10 @@ class SignedCoefficient(Section):
 
 
 class TasteNetworkOptions(NeuralOptions):
+    hidden: Layers = [32]
+    l1: Penalty = 2.5
+    l2: Penalty = 0.0
+    learning_rate: Rate = 0.04
     random: Annotated[dict[str, SignedCoefficient] | None, NamesOrMapping] = None
     """The coefficients that vary between people. Left out, all that are not fixed."""
 
@@ -75,7 +80,7 @@ class HybridOptions(MdnLogitOptions):
     residual: Literal["scaling", "additive"] = "scaling"
     """`scaling` also lets each random coefficient multiply a learned bend of its term."""
     residual_hidden: Layers = [16, 16]
-    residual_penalty: Penalty = 1.0
+    residual_penalty: Penalty = 0.5
     """Multiplies `l1` and `l2` for the residual networks."""
 
     @model_validator(mode="after")
@@ -92,6 +97,9 @@ class UtilityNetworkOptions(NeuralOptions):
 
     hidden: Layers = [32, 32]
     """The width of each hidden layer. With none, the estimator is linear."""
+    l1: Penalty = 0.0
+    l2: Penalty = 0.7
+    learning_rate: Rate = 0.02
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     def parameters(self, names: Names) -> list[str]:
