@@ -119,7 +119,7 @@ def _responses(
 
 class _Totals:
     def __init__(self, choices: Choices, attribute: Attribute) -> None:
-        self._choices, self._attribute = choices, attribute
+        self._choices, self._attribute, self._weight = choices, attribute, 0.0
         size = len(choices.grid.names) + 1  # the last collects empty slots
         self._demand, self._responses, self._changed = (
             np.zeros(size),
@@ -129,14 +129,15 @@ class _Totals:
 
     def add(self, tasks: np.ndarray, probabilities: np.ndarray, responses: np.ndarray) -> None:
         codes, weight = self._choices.grid.alternative[tasks], self._choices.weight[tasks, None]
+        self._weight += float(weight.sum())
         np.add.at(self._demand, codes, weight * probabilities)
         np.add.at(self._responses, (codes[:, :, None], codes[:, None, :]), weight[..., None] * responses)
         self._changed[codes[self._attribute.enters[tasks]]] = True
 
     def summary(self) -> dict[str, Any]:
-        names, weight = self._choices.grid.names, self._demand.sum()
+        names, weight = self._choices.grid.names, self._weight
         return {
-            "weight": float(f"{weight:.13g}"),
+            "weight": weight,
             "elasticities": _matrix(names, self._changed, self._responses, self._demand),
             "shares": dict(zip(names, self._demand[:-1] / weight, strict=True)),
             "note": None if self._demand[:-1].all() else _NULL,

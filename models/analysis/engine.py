@@ -21,7 +21,6 @@ _ALL = slice(None)
 _MEMBERS_PER_PART = 256
 _MOST_PARTS = 32
 _THREADS = min(os.cpu_count() or 1, 8)
-_POOL = ThreadPoolExecutor(_THREADS, thread_name_prefix="tastemix-engine")
 
 T = TypeVar("T")
 
@@ -83,9 +82,10 @@ def in_chunks(work: Callable[[np.ndarray], T], items: np.ndarray, elements_each:
         yield work(items)
         return
     wave = size * _THREADS * 8
-    for first in range(0, len(items), wave):
-        starts = range(first, min(first + wave, len(items)), size)
-        yield from _POOL.map(work, [items[start : start + size] for start in starts])
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for first in range(0, len(items), wave):  # so that finished chunks do not pile up
+            starts = range(first, min(first + wave, len(items)), size)
+            yield from pool.map(work, [items[start : start + size] for start in starts])
 
 
 def joined(work: Callable[[np.ndarray], list[np.ndarray]], items: np.ndarray, elements_each: int) -> list[np.ndarray]:

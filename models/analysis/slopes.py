@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data.choices import Choices
 from ..errors import InputError, suggest
+from ..spec.labels import column_key
 from .engine import Engine, joined
 
 _STEP = 1e-5  # relative to the attribute's value
@@ -42,7 +43,7 @@ def find_attribute(engine: Engine, choices: Choices, asked: str) -> Attribute:
 
 
 def _same(first: str, second: str) -> bool:
-    return first.casefold() == second.casefold()
+    return column_key(first) == column_key(second)
 
 
 def slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute, moved: np.ndarray) -> np.ndarray:

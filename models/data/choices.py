@@ -13,7 +13,7 @@ from .tasks import Grid, Tasks, check_cells
 class Choices:
     grid: Grid  # where each value came from
     inputs: Inputs
-    attributes: np.ndarray  # [N,J,A], 0 where no term reads it
+    attributes: np.ndarray  # [N,J,A], meaningless where no term reads it
     context: np.ndarray  # [N,C]
     codes: np.ndarray  # [N,J], the model's code for each alternative
     weight: np.ndarray  # [N]

@@ -56,7 +56,7 @@ def _plain(number: float) -> float:
 
 
 def _text_column(series: pl.Series) -> Column:
-    text = series.cast(pl.String).str.strip_chars().replace("", None)
+    text = series.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
     codes = text.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
     return Column(codes, text.drop_nulls().unique().sort().to_list())
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from .. import limits
 from ..errors import InputError, TooLargeError, some, suggest
 from ..spec.expressions import quote, uses_through
-from ..spec.labels import distinct_labels, label_key
+from ..spec.labels import column_key, distinct_labels, label_key
 from ..spec.spec import EVERY, Spec
 from .table import Table
 from .tasks import Grid, Mask, labels_present
@@ -32,16 +32,8 @@ class Input(BaseModel):
     def read(self, table: Table, needed: np.ndarray) -> np.ndarray:
         if self.levels is None:
             return table.numbers(quote(self.name), needed)
-        labels = table.labels(self.name, needed)
-        codes = labels.translate(lambda label: self.codes.get(label_key(label), -1), 0)
-        if (unseen := codes < 0).any():
-            strangers = some([f"'{labels.names[code]}'" for code in np.unique(labels.codes[unseen])])
-            table.report(
-                "unknown_category",
-                f"'{self.name}' is {strangers} in {table.name_rows(unseen)}, which training never saw. "
-                f"Its levels are {some(self.levels, 12)}.",
-            )
-        return codes
+        advice = f"which training never saw. Its levels are {some(self.levels, 12)}."
+        return table.positions(self.name, self.codes, needed, "unknown_category", advice)
 
 
 class Inputs(BaseModel):
@@ -107,7 +99,7 @@ def learn_inputs(spec: Spec, grid: Grid) -> Inputs:
         column(False, name, spec.characteristics[name] == "category").characteristic = True
 
     labelled = any(name != data.outside_option for name in spec.named_alternatives) or any(
-        name.casefold() == str(data.alternative).casefold() for _, name, _ in columns
+        column_key(name) == column_key(str(data.alternative)) for _, name, _ in columns
     )
     closed = labelled or bool(data.alternatives)
     inputs = Inputs(

@@ -34,17 +34,10 @@ def lay_out(whole: Table, data: DataSpec, known: list[str] | None, with_choices:
 
 def _positions(table: Table, column: str, codes: list[Any], hint: str) -> np.ndarray:
     """Per row, which of `codes` the column holds; -1 where it holds none."""
-    labels = table.labels(column)
-    position = {label_key(code): index for index, code in enumerate(codes)}
-    found = labels.translate(lambda label: position.get(label_key(label), -1), -1)
-    if (unknown := (found < 0) & (labels.codes >= 0)).any():
-        strangers = some([f"'{labels.names[code]}'" for code in np.unique(labels.codes[unknown])])
-        table.report(
-            "unknown_alternative",
-            f"Column '{column}' has {strangers} in {table.name_rows(unknown)}, but the alternatives are "
-            f"{some(codes, 10)}. {hint}",
-        )
-    return found
+    known = {label_key(code): position for position, code in enumerate(codes)}
+    return table.positions(
+        column, known, True, "unknown_alternative", f"but the alternatives are {some(codes, 10)}. {hint}"
+    )
 
 
 def _wide(table: Table, data: DataSpec, with_choices: bool) -> Grid:

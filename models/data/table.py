@@ -8,12 +8,8 @@ import numpy as np
 
 from ..errors import InputError, Problem, some, suggest
 from ..spec.expressions import parse, quote, uses_through
-from ..spec.labels import label_key
+from ..spec.labels import column_key, label_key
 from .columns import Column, Labels, open_source
-
-
-def _header_key(name: str) -> str:
-    return name.strip().casefold()
 
 
 class Table:
@@ -27,7 +23,7 @@ class Table:
         self.unmatched: dict[str, Problem] = {}  # by text: comparisons that hold in no row
         self._headers: dict[str, list[str]] = defaultdict(list)
         for name in self.source.names:
-            self._headers[_header_key(name)].append(name)
+            self._headers[column_key(name)].append(name)
         self._attributes: dict[str, str] = {}
         self._plain = self
         self._cache: dict[str, Column] = {}
@@ -47,7 +43,7 @@ class Table:
         return view
 
     def has(self, name: str) -> bool:
-        return name in self.variables or _header_key(name) in self._headers
+        return name in self.variables or column_key(name) in self._headers
 
     def column(self, name: str) -> Column:
         if name not in self._cache:
@@ -60,7 +56,7 @@ class Table:
         return self._cache[name]
 
     def _read(self, name: str) -> Column:
-        matches = self._headers.get(_header_key(name), [])
+        matches = self._headers.get(column_key(name), [])
         matches = [match for match in matches if match == name] or matches
         if len(matches) == 1:
             return self.source.read(matches[0]).take(self.rows)
@@ -111,6 +107,17 @@ class Table:
         if (empty := (labels.codes < 0) & needed).any():
             self._explain(quote(name), empty)
         return Labels(np.where(needed, labels.codes, -1), labels.names)
+
+    def positions(
+        self, name: str, known: dict[str, int], needed: np.ndarray | bool, code: str, advice: str
+    ) -> np.ndarray:
+        """Per row, the position of its label among the `known` keys; -1 where it is empty or a stranger."""
+        labels = self.labels(name, needed)
+        found = labels.translate(lambda label: known.get(label_key(label), -1), -1)
+        if (strange := (found < 0) & (labels.codes >= 0)).any():
+            strangers = some([f"'{labels.names[code]}'" for code in np.unique(labels.codes[strange])])
+            self.report(code, f"'{name}' is {strangers} in {self.name_rows(strange)}, {advice}")
+        return found
 
     def flags(self, text: str, field: str, needed: np.ndarray | bool = True) -> np.ndarray:
         """A condition's value in each row. Anything but 0 and 1 is likely a code, so it is refused."""

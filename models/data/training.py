@@ -136,6 +136,14 @@ def _warnings(training: Training) -> list[Problem]:
         found.append(Problem("unused_characteristics", detail))
     if spec.fixed and not spec.model.has_coefficients:
         found.append(Problem("unused_fixed", "This family has no coefficients, so 'fixed' only steers its start."))
+    if training.design.inputs.labelled and not spec.data.alternatives:
+        grid = choices.grid
+        offered = np.bincount(grid.alternative[grid.alternative >= 0], minlength=len(grid.names))
+        if rare := [
+            f"'{name}'" for name, count in zip(grid.names, offered, strict=True) if count * 100 < offered.max()
+        ]:
+            detail = f"The alternative {some(rare)} is in under 1% of the tasks. If it is misspelt, correct it."
+            found.append(Problem("rare_alternative", detail))
     found += choices.tasks.table.unmatched.values()
     held_out = np.setdiff1d(np.arange(len(choices)), train)
     if np.isin(training.cluster[held_out[choices.weight[held_out] > 0]], training.cluster[train]).any():

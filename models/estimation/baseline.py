@@ -39,7 +39,8 @@ def find_baseline(training: Training, device: torch.device, progress: Progress) 
         )
         sizes = [np.linalg.norm(values * training.term_scale) for values in (found.mean, baseline.mean)]
         baseline = found if sizes[0] < _WILDEST * (sizes[1] + 1) else baseline
-    return baseline, log_likelihood
+    mean = [training.spec.start.get(*pair) for pair in zip(names.coefficients, baseline.mean, strict=True)]
+    return baseline._replace(mean=np.array(mean)) if options.neural else baseline, log_likelihood
 
 
 def _sample(training: Training, tasks: np.ndarray) -> np.ndarray:

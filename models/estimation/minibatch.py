@@ -42,6 +42,7 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
     learner = deepcopy(family).to(panel.device, torch.float32).train()
     count = (estimation.draws or panel.enough_draws(options.default_draws)) if learner.noise else 1
     draws = Draws(learner.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
+    penalised = learner.penalised()
     optimiser = torch.optim.Adam(learner.parameters(), fused=True)
 
     progress.begin("training", 0.05, 0.85)
@@ -53,7 +54,7 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
         loss = -(utility.log_likelihood(block.batch, torch.float32) @ block.weight) / choices_per_batch
         optimiser.zero_grad()
         loss.backward()
-        _add_penalties(learner, options, min(step / steps / _PENALTY_RISE, 1) / panel.choices)
+        _add_penalties(penalised, options, min(step / steps / _PENALTY_RISE, 1) / panel.choices)
         if torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True).isfinite():
             optimiser.step()
         losses.append(loss.detach())
@@ -126,9 +127,9 @@ def _batches(panel: Panel, size: int, draws: Draws) -> Iterator[Block]:
         draws.redraw()
 
 
-def _add_penalties(family: NeuralFamily, options: NeuralOptions, share: float) -> None:
+def _add_penalties(penalised: list[tuple[Tensor, float]], options: NeuralOptions, share: float) -> None:
     """Add a share of the gradients of the L1 and L2 penalties."""
-    for weight, multiplier in family.penalised():
+    for weight, multiplier in penalised:
         gradient, value = weight.grad, weight.detach()
         assert isinstance(gradient, Tensor)
         gradient.add_(value, alpha=2 * options.l2 * multiplier * share)

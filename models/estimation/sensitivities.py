@@ -8,6 +8,7 @@ from ..analysis.slopes import find_attribute, own_slopes, per_draw
 from ..data.training import Training
 from ..families.base import Family
 from ..manifest import Sensitivity
+from ..spec.labels import column_key
 from ..spec.spec import EVERY
 
 _SAMPLED_TASKS = 256
@@ -22,9 +23,9 @@ def sensitivities(engine: Engine, family: Family, training: Training) -> dict[st
     factors, log_weights = (
         values[..., :_SAMPLED_DRAWS] for values in engine.run(("factors", "log_weights"), choices, tasks)
     )
-    shaping = {column.name.casefold() for column in engine.inputs.context if column.characteristic}
+    shaping = {column_key(column.name) for column in engine.inputs.context if column.characteristic}
     for name in engine.inputs.nudges:
-        if not (readers := training.design.readers(name)) or name.casefold() in shaping:
+        if not (readers := training.design.readers(name)) or column_key(name) in shaping:
             continue
         with np.errstate(invalid="ignore"):
             sizes = np.abs(per_draw(own_slopes(engine, choices, tasks, find_attribute(engine, choices, name)), factors))

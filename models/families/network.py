@@ -1,6 +1,6 @@
 """The parts that neural families are built from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -12,11 +12,12 @@ from .base import Family, constant
 
 
 class NeuralFamily(Family):
-    def penalised(self) -> Iterator[tuple[Tensor, float]]:
+    def penalised(self) -> list[tuple[Tensor, float]]:
         """The weights that L1 and L2 act on, each with a multiplier."""
-        for module in self.modules():
-            if isinstance(module, Network):
-                yield from ((layer.weight, module.penalty) for layer in module.layers)
+        networks = [module for module in self.modules() if isinstance(module, Network)]
+        return [
+            (weight, network.penalty) for network in networks for weight in network.parameters() if weight.dim() > 1
+        ]
 
     def estimates(self) -> dict[str, float]:
         """The parameters that mean something on their own."""
@@ -38,17 +39,16 @@ class Network(nn.Module):
         super().__init__()
         self.activation, self.dropout, self.penalty = activation, dropout, penalty
         sizes = [inputs, *hidden]
-        self.layers = [nn.Linear(*pair, dtype=torch.float64) for pair in pairwise(sizes)]
-        self.layers.append(nn.Linear(sizes[-1], outputs, bias=False, dtype=torch.float64))
-        nn.init.zeros_(self.layers[-1].weight)
-        self.registered = nn.ModuleList(self.layers)
+        self.hidden = nn.ModuleList(nn.Linear(*pair, dtype=torch.float64) for pair in pairwise(sizes))
+        self.output = nn.Linear(sizes[-1], outputs, bias=False, dtype=torch.float64)
+        nn.init.zeros_(self.output.weight)
 
     def forward(self, values: Tensor) -> Tensor:
-        for layer in self.layers[:-1]:
+        for layer in self.hidden:
             values = self.activation(layer(values))
             if self.training and self.dropout:
                 values = nn.functional.dropout(values, self.dropout)
-        return self.layers[-1](values)
+        return self.output(values)
 
 
 class Standardised(nn.Module):

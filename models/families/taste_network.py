@@ -23,9 +23,7 @@ class TasteNetwork(NeuralFamily):
         self.steady = set(names.coefficients) - set(self.signs)
         varying = [names.coefficients.index(name) for name in self.signs]
         learned = [name in self.steady and name not in names.fixed for name in names.coefficients]
-        mean = np.array(
-            [training.spec.start.get(*pair) for pair in zip(names.coefficients, baseline.mean, strict=True)]
-        )
+        mean = baseline.mean
         unit = 1 / training.term_scale
         unit[varying] = np.maximum(unit, baseline.sd)[varying]
 

@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol
 from pydantic import AfterValidator, BeforeValidator
 
 from .. import limits
+from ..errors import InputError
 
 Array = Any  # a NumPy array or a torch tensor
 
@@ -34,7 +35,11 @@ _COMPARISONS = {
 }
 _FUNCTIONS = ("log", "exp", "sqrt", "abs")
 _EXTREMES = {"min": "minimum", "max": "maximum"}
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`([^`]+)`""")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`((?:[^`]|``)+)`""")
+
+
+class ExpressionError(InputError, ValueError):
+    """Also a ValueError, so that pydantic adds the field's name."""
 
 
 class Use(NamedTuple):
@@ -71,7 +76,7 @@ class Expression:
         self.category: Category | None = None
         self._quoted: dict[str, str] = {}
         if len(text) > limits.EXPRESSION_CHARACTERS:
-            raise ValueError(f"an expression may have at most {limits.EXPRESSION_CHARACTERS:,} characters.")
+            raise self._refusal(f"is an expression of over {limits.EXPRESSION_CHARACTERS:,} characters")
         if "#" in _QUOTED.sub("", text):  # Python would drop the rest as a comment
             raise self._refusal("cannot contain #. Put odd names in `backticks`")
         try:
@@ -91,7 +96,7 @@ class Expression:
         if match[1] is None:
             return match[0]
         placeholder = f"__quoted_{len(self._quoted)}"
-        self._quoted[placeholder] = match[1]
+        self._quoted[placeholder] = match[1].replace("``", "`")
         return f" {placeholder} "
 
     def _name(self, node: ast.Name) -> str:
@@ -103,8 +108,8 @@ class Expression:
         self.uses.append(Use(self._name(node), kind))
         return self._name(node)
 
-    def _refusal(self, reason: str) -> ValueError:
-        return ValueError(f"'{self.text[:200]}' {reason}.")
+    def _refusal(self, reason: str) -> ExpressionError:
+        return ExpressionError("invalid_field", f"'{self.text[:200]}' {reason}.")
 
     def _compile(self, node: ast.expr, smooth: bool) -> _Evaluate:
         match node:
@@ -235,7 +240,7 @@ def parse(text: str, smooth: bool = True) -> Expression:
 
 def quote(name: str) -> str:
     """The expression that reads one column."""
-    return f"`{name}`"
+    return f"`{name.replace('`', '``')}`"
 
 
 def uses_through(text: str, variables: dict[str, str]) -> Iterator[Use]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from unicodedata import normalize
 
 _TRUTHS = {"true": "1", "false": "0"}
 
@@ -17,13 +18,18 @@ def to_number(text: str) -> float:
 
 def label_key(label: object) -> str:
     """One key for `car` and `Car `, and one for `1`, `1.0` and `true`."""
-    text = str(label).strip().casefold()
+    text = normalize("NFKC", str(label)).strip().casefold()
     if text.isascii() and text.isdigit():
         return text.lstrip("0") or "0"
     number = to_number(text)
     if math.isnan(number):
         return _TRUTHS.get(text, text)
     return str(int(number)) if number.is_integer() else repr(number)
+
+
+def column_key(name: str) -> str:
+    """One key for `has_car` and ` Has Car`."""
+    return "_".join(normalize("NFKC", name).casefold().split())
 
 
 def label_order(label: object) -> tuple[float, str]:

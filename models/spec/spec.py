@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from .data import DataSpec
 from .estimation import Estimation
 from .expressions import Term, Use, parse, uses_through
-from .labels import label_key
+from .labels import column_key
 from .options import AnyOptions, MnlOptions
 from .section import Section
 
@@ -47,8 +47,12 @@ class Spec(Section):
                 self._check_use(target, use)
         spellings: dict[str, str] = {}
         for name, _ in (use for target in self.utilities for use in self.uses(target)):
-            if name not in self.data.variables and spellings.setdefault(name.casefold(), name) != name:
-                raise ValueError(f"utilities: '{name}' and '{spellings[name.casefold()]}' differ only in case.")
+            if name not in self.data.variables and spellings.setdefault(column_key(name), name) != name:
+                raise ValueError(
+                    f"utilities: '{name}' and '{spellings[name.casefold()]}' differ only in case or spacing."
+                )
+        if self.model.neural and (self.estimation.starts or 1) > 1:
+            raise ValueError("estimation.starts: a neural family trains once. To see how fits vary, change the seed.")
         for name in self.characteristics:
             if name in self.data.attributes:
                 raise ValueError(f"characteristics: '{name}' is an attribute, which differs by alternative.")
@@ -58,7 +62,7 @@ class Spec(Section):
         data, field = self.data, f"utilities.{target}"
         if use.kind == "empty":
             raise ValueError(f"{field}: empty() belongs in a filter or an availability condition.")
-        if label_key(use.name) == label_key(data.choice) and use.name not in data.attributes:
+        if column_key(use.name) == column_key(data.choice) and use.name not in data.attributes:
             raise ValueError(f"{field}: a utility cannot read the choice column '{data.choice}'.")
         if use.name in data.attributes:
             users = [name for name in data.alternatives if name != data.outside_option]
@@ -79,6 +83,6 @@ class Spec(Section):
         for attribute, expressions in self.data.attributes.items():
             for text in expressions.values():
                 for use in uses_through(text, self.data.variables):
-                    if use.kind == "smooth" and use.name.casefold() == column.casefold():
+                    if use.kind == "smooth" and column_key(use.name) == column_key(column):
                         return attribute
         return None

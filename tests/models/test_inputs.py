@@ -50,7 +50,7 @@ SAME = {
         WIDE_TABLE.with_columns(pl.col("mode").replace_strict({"bus": 1.0, "car": 2.0, "walk": 3.0})),
         spec(data={"alternatives": {"bus": 1, "car": "2", "walk": "3.0"}}),
     ),
-    "re-cased headers": (WIDE_TABLE.rename(lambda name: f" {name.upper()}"), spec()),
+    "re-cased headers": (WIDE_TABLE.rename(lambda name: f" {name.upper().replace('_', ' ')}"), spec()),
     "junk where unavailable": (
         WIDE_TABLE.with_columns(
             car_time=pl.when(~NO_CAR).then("car_time"),
@@ -63,6 +63,17 @@ SAME = {
         LONG_TABLE.rename({"time": "raw"}),
         spec(LONG, {"variables": {"half": "raw / 2", "time": "half * 2"}}),
     ),
+    "composed and decomposed accents": (
+        LONG_TABLE.with_columns(
+            alt=pl.when(pl.col("alt") != "bus")
+            .then("alt")
+            .when(pl.col("id") < 70)
+            .then(pl.lit("b\u00fcs"))
+            .otherwise(pl.lit("bu\u0308s"))
+        ),
+        spec(LONG),
+    ),
+    "a backtick in a name": (LONG_TABLE.rename({"chosen": "id` + `trip"}), spec(LONG, {"choice": "id` + `trip"})),
     "pandas": (pd.DataFrame(WIDE_TABLE.to_dict(as_series=False)), spec()),
     "rows": (WIDE_TABLE.to_dicts(), spec()),
     "filtered junk": (

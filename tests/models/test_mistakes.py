@@ -85,6 +85,7 @@ REFUSED = [
     ),
     (WIDE_TABLE, spec(estimation={"split": {"test": 20}}), "invalid_field", "share"),
     (WIDE_TABLE, spec(estimation={"split": {"test": "age > 500"}}), "empty_split", "selects no task"),
+    (WIDE_TABLE, spec(model=MDN, estimation={"starts": 3}), "invalid_field", "trains once"),
     (WIDE_TABLE, spec(estimation={"draws": 10**9}), "invalid_field", "estimation.draws"),
 ]
 
@@ -115,6 +116,7 @@ FLAGGED = [
     (WIDE_TABLE, spec(characteristics=TRAITS), "unused_characteristics"),
     (WIDE_TABLE, spec(data={"filter": "income != 'hgih'"}), "unmatched_text"),
     (WIDE_TABLE, spec(estimation={"split": {"test": "trip == 1"}}), "split_by_row"),
+    (changed(LONG_TABLE, FIRST_TASK & (pl.col("alt") == "bus"), alt="bus."), spec(LONG), "rare_alternative"),
     (WIDE_TABLE, spec(data={"cluster": "income"}), "few_clusters"),
     (WIDE_TABLE, spec(model=mixed("lognormal")), "wrong_sign"),
     (WIDE_TABLE, spec(model=mixed("lognormal")), "worse_than_mnl"),

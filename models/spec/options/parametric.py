@@ -43,6 +43,14 @@ class MnlOptions(Options):
         shifts = [f"{name}.{trait}" for name, traits in self.shifts(names).items() for trait in traits]
         return self.locations(names) + shifts
 
+    def pinned(self, names: Names) -> dict[str, float]:
+        """A fixed willingness to pay gives no level until the cost coefficient is known, so it counts as 0."""
+        levels = self._fixed_levels(names)
+        return {name: level * (self.wtp_space in (None, name)) for name, level in levels.items()}
+
+    def _fixed_levels(self, names: Names) -> dict[str, float]:
+        return super().pinned(names)
+
     def characteristics_used(self, listed: list[str]) -> list[str]:
         if not isinstance(self.shifted, dict):
             return listed if self.shifted else []
@@ -92,8 +100,8 @@ class MixedLogitOptions(MnlOptions):
     def parameters(self, names: Names) -> list[str]:
         return super().parameters(names) + list(self.cholesky(names).values())
 
-    def pinned(self, names: Names) -> dict[str, float]:
-        pinned = super().pinned(names)
+    def _fixed_levels(self, names: Names) -> dict[str, float]:
+        pinned = super()._fixed_levels(names)
         for name, shape in self.distributions(names).items():
             if (mu := names.fixed.get(f"{name}.mu")) is not None:
                 pinned[name] = LOGNORMAL_SIGNS[shape] * math.exp(min(mu, 700)) if shape in LOGNORMAL_SIGNS else mu
