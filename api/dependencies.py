@@ -7,6 +7,7 @@ import orjson
 from fastapi import Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 
+from ..models.analysis.focus import Focus
 from ..services.datasets import ID_PATTERN
 from ..services.wiring import Services
 
@@ -17,6 +18,7 @@ async def _services(request: Request) -> Services:
 
 Wired = Annotated[Services, Depends(_services)]
 Id = Annotated[str, Path(pattern=ID_PATTERN)]
+Focused = Annotated[Focus, Query()]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 

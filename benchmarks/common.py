@@ -45,8 +45,8 @@ def yogurt() -> tuple[pl.DataFrame, Spec]:
 
 
 def with_model(spec: Spec, model: Spec, seed: int, **estimation: Any) -> Spec:
-    """The spec with another `model`, on the split that this seed gives every family."""
-    return spec | {"model": model, "estimation": {"seed": seed, "split": HELD_OUT} | estimation}
+    """The spec with another `model`, on the split that this seed gives every family, and with no bootstrap."""
+    return spec | {"model": model, "estimation": {"seed": seed, "split": HELD_OUT, "replicates": 0} | estimation}
 
 
 def losses(model: Model, part: str = "test") -> tuple[float, float]:

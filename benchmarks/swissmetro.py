@@ -80,7 +80,7 @@ def row_split() -> tuple[pl.DataFrame, Spec]:
     table, spec = swissmetro()
     split = public("swissmetro_tastenet_split.csv")
     table = table[split["row"]].with_columns(split["split"])
-    estimation = {"split": {"validation": "split == 'dev'", "test": "split == 'test'"}}
+    estimation = {"split": {"validation": "split == 'dev'", "test": "split == 'test'"}, "replicates": 0}
     return table, by_mode(spec) | {"data": spec["data"] | {"person": None}, "estimation": estimation}
 
 

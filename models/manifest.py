@@ -1,6 +1,6 @@
 """Everything stored about a model beside its ONNX graph."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -28,13 +28,13 @@ class Notice(Record):
 class Parameter(Record):
     estimate: float
     std_error: float | None = None
-    """From the inverse Hessian."""
+    """From the inverse Hessian, or for a neural family from the bootstrap."""
     robust_std_error: float | None = None
     """Sandwich, over the likelihood's independent units: people where tastes are random, else choices."""
     cluster_std_error: float | None = None
     """Sandwich, over clusters or else people. Null where the spec names neither."""
     note: str | None = None
-    """Why there are no standard errors."""
+    """Why an error is null, or where it is from."""
 
 
 class Covariance(Record):
@@ -91,6 +91,8 @@ class Sensitivity(Record):
     """The median of |dV/dx| where x enters."""
     safe_denominator: bool
     """Whether the model guarantees that a ratio to this slope has a mean."""
+    usual_range: tuple[float, float]
+    """The 5th and 95th percentiles of x."""
 
 
 class Capabilities(Record):
@@ -109,8 +111,20 @@ class Capabilities(Record):
     """Coefficient to the distribution of its mixture's components."""
     extrapolates: bool
     """Whether the form of the utility can be trusted outside the training range."""
+    free_signs: bool
+    """Whether a share with the unexpected sign can be more than the tail of an assumed distribution."""
+    no_shape_claim: str | None
+    """Why the peaks of a distribution are no finding, if they are not."""
     sensitivities: dict[str, Sensitivity] = {}
     """For each attribute in which utility has a slope."""
+
+
+class Uncertainty(Record):
+    """How the stored replicates of the parameters were made."""
+
+    method: Literal["asymptotic", "bootstrap"]
+    replicates: int
+    degrees_of_freedom: float
 
 
 class Lineage(Record):
@@ -129,6 +143,7 @@ class Manifest(Record):
     capabilities: Capabilities
     parameters: dict[str, Parameter]
     covariance: Covariance | None
+    uncertainty: Uncertainty | None
     metrics: dict[str, Metrics]
     diagnostics: Diagnostics
     warnings: list[Notice]

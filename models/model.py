@@ -1,19 +1,22 @@
 """A fitted model, and the questions that it answers."""
 
+import io
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .analysis.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
 from .analysis.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
 from .analysis.engine import Engine
-from .analysis.population import Selection
-from .analysis.predict import Predictions, predict
-from .analysis.vot import VotAnswer, VotQuery, value_of_time
+from .analysis.focus import Focus
+from .analysis.predict import Predictions, PredictQuery, predict
+from .analysis.vot import RatioAnswer, VotQuery, WtpQuery, value_of_time, willingness_to_pay
 from .manifest import Manifest
 
-GRAPH_FILE, MANIFEST_FILE = "model.onnx", "manifest.json"
+GRAPH_FILE, MANIFEST_FILE, REPLICATES_FILE = FILES = "model.onnx", "manifest.json", "replicates.npy"
 
 
 class Model:
@@ -22,27 +25,53 @@ class Model:
     Those that summarise default to the training data, where `training_table` can supply it.
     """
 
-    def __init__(self, manifest: Manifest, graph: bytes, training_table: Callable[[], Any] | None = None) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        graph: bytes,
+        replicates: np.ndarray | None,
+        training_table: Callable[[], Any] | None = None,
+    ) -> None:
         self.manifest, self.graph = manifest, graph
-        self.engine = Engine(manifest, graph, training_table)
+        self.engine = Engine(manifest, graph, replicates, training_table)
 
     def predict(self, table: Any, **options: Any) -> Predictions:
-        return predict(self.engine, table, Selection.read(options))
+        return predict(self.engine, table, PredictQuery.read(options))
 
     def coefficients(self, table: Any = None, **options: Any) -> CoefficientsAnswer:
         return coefficients(self.engine, table, CoefficientsQuery.read(options))
 
-    def vot(self, table: Any = None, **options: Any) -> VotAnswer:
+    def vot(self, table: Any = None, **options: Any) -> RatioAnswer:
         return value_of_time(self.engine, table, VotQuery.read(options))
+
+    def wtp(self, table: Any = None, **options: Any) -> RatioAnswer:
+        """For a discrete step, write `from_=` and `to=`."""
+        return willingness_to_pay(self.engine, table, WtpQuery.read(options))
 
     def elasticities(self, table: Any = None, **options: Any) -> ElasticitiesAnswer:
         return elasticities(self.engine, table, ElasticitiesQuery.read(options))
 
+    def report(self, title: str | None = None, **options: Any) -> str:
+        """A self-contained HTML page. `attribute`, `cost` and `scale` say which value of time it shows."""
+        from .report.model_report import model_report  # Matplotlib is slow to import
+
+        return model_report(self.engine, Focus.read(options), title)
+
     def files(self) -> dict[str, bytes]:
-        return {GRAPH_FILE: self.graph, MANIFEST_FILE: self.manifest.model_dump_json().encode()}
+        files = {GRAPH_FILE: self.graph, MANIFEST_FILE: self.manifest.model_dump_json().encode()}
+        if self.engine.replicates is not None:
+            np.save(content := io.BytesIO(), self.engine.replicates, allow_pickle=False)
+            files[REPLICATES_FILE] = content.getvalue()
+        return files
+
+    @classmethod
+    def from_files(cls, read: Callable[[str], bytes], training_table: Callable[[], Any] | None = None) -> "Model":
+        manifest = Manifest.read(json.loads(read(MANIFEST_FILE)))
+        replicates = np.load(io.BytesIO(read(REPLICATES_FILE)), allow_pickle=False) if manifest.uncertainty else None
+        return cls(manifest, read(GRAPH_FILE), replicates, training_table)
 
     def save(self, folder: str | Path) -> None:
-        """Write the graph and the manifest into a folder that holds no model yet."""
+        """Write the files into a folder that holds no model yet."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         for name, content in self.files().items():
             with Path(folder, name).open("xb") as file:
@@ -50,5 +79,4 @@ class Model:
 
     @classmethod
     def load(cls, folder: str | Path) -> "Model":
-        manifest = Manifest.read(json.loads(Path(folder, MANIFEST_FILE).read_bytes()))
-        return cls(manifest, Path(folder, GRAPH_FILE).read_bytes())
+        return cls.from_files(lambda name: Path(folder, name).read_bytes())

@@ -35,8 +35,7 @@ class ModelCache:
         refs, until = self._refs, time.monotonic() + _REF_SECONDS  # `forget_refs` may replace them meanwhile
         version = self._registry.resolve(ref)
         if not (served := self._models.get(version.ref)):
-            manifest, graph = self._registry.manifest(version), self._registry.graph(version)
-            served = Served(version.ref, Model(manifest, graph, lambda: self._datasets.table(version.dataset)))
+            served = Served(version.ref, self._registry.load(version, lambda: self._datasets.table(version.dataset)))
         with self._lock:
             self._models[version.ref] = served
             self._models.move_to_end(version.ref)

@@ -15,7 +15,7 @@ from ..models.errors import some
 from .database import Database, Page
 from .errors import ConflictError, NotFoundError
 from .storage import Files
-from .tables import Dataset, Job, Version
+from .tables import UNFINISHED, Dataset, Job, Version
 
 ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 
@@ -68,7 +68,7 @@ class Datasets:
     def delete(self, key: str) -> None:
         with self._database.write() as session:
             dataset = find(session, key, lock=True)
-            unfinished = select(Job.id).where(Job.dataset == key, Job.status.in_(["queued", "running"]))
+            unfinished = select(Job.id).where(Job.dataset == key, Job.status.in_(UNFINISHED))
             users = [f"job {job}" for job in session.scalars(unfinished)]
             users += [version.ref for version in session.scalars(select(Version).where(Version.dataset == key))]
             if users:

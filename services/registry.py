@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Callable
 from datetime import datetime
+from typing import Any
 
 from pydantic import BaseModel
 from sqlalchemy import delete, func, select
@@ -10,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from ..models.errors import InputError, some
 from ..models.manifest import Manifest
-from ..models.model import GRAPH_FILE, MANIFEST_FILE, Model
+from ..models.model import FILES, GRAPH_FILE, MANIFEST_FILE, Model
 from .database import Database, Page
 from .errors import ConflictError, NotFoundError
 from .storage import Files
@@ -63,12 +65,15 @@ class Registry:
     def graph(self, version: Version) -> bytes:
         return self._files.get(f"{version.folder}/{GRAPH_FILE}")
 
+    def load(self, version: Version, training_table: Callable[[], Any]) -> Model:
+        return Model.from_files(lambda name: self._files.get(f"{version.folder}/{name}"), training_table)
+
     def store(self, folder: str, model: Model) -> None:
         for name, content in model.files().items():
             self._files.put(f"{folder}/{name}", content)
 
     def discard(self, folder: str) -> None:
-        self._files.remove(f"{folder}/{GRAPH_FILE}", f"{folder}/{MANIFEST_FILE}")
+        self._files.remove(*(f"{folder}/{name}" for name in FILES))
 
     def register(self, session: Session, name: str, folder: str, manifest: Manifest) -> str:
         """Add a stored model as the name's next version, in the caller's transaction."""

@@ -7,6 +7,8 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from .database import Now
 
+UNFINISHED = ("queued", "running", "waiting")  # a job is waiting while its children work
+
 Document = dict[str, Any]
 
 
@@ -41,6 +43,9 @@ class Job(Base):
     request: Mapped[Document]
     dataset: Mapped[str | None] = mapped_column(index=True)  # a finished job outlives its dataset
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    parent: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    part: Mapped[int | None]  # its place among its parent's children
+    parts: Mapped[int | None]  # how many fits a parent needs in all
     status: Mapped[str] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
@@ -55,6 +60,10 @@ class Job(Base):
     created_at: Mapped[float] = mapped_column(default=Now(), index=True)
     started_at: Mapped[float | None]
     finished_at: Mapped[float | None]
+
+    @property
+    def name(self) -> str | None:
+        return self.request.get("name")
 
 
 class ModelName(Base):

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from sqlalchemy.exc import OperationalError
 
 from ..services.jobs.leases import Lease
+from ..services.jobs.sweep import publish_due
 from ..services.wiring import Services
 from .processes import spawn
 
@@ -21,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 class Runner:
     def __init__(self, services: Services) -> None:
-        self._database, self._settings = services.database, services.settings
+        self._database, self._settings, self._wake = services.database, services.settings, services.broker.wake
         self.stopping = threading.Event()
         self._idle: SimpleQueue[subprocess.Popen[str]] = SimpleQueue()
         for _ in range(self._settings.concurrency):
@@ -43,7 +44,8 @@ class Runner:
             if not reusable:
                 _end(child)
             self._idle.put(child if reusable or self.stopping.is_set() else self._new_child())
-        logger.info("Job %s is over.", job)
+        logger.info("Job %s left this worker.", job)
+        publish_due(self._database, self._wake)  # its new children or its parent, sooner than the sweeper would
 
     def _supervise(self, child: subprocess.Popen[str], lease: Lease) -> bool:
         """Returns whether the child finished by itself, and so can take another job."""

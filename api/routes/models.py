@@ -1,12 +1,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
+from fastapi.responses import HTMLResponse
 from pydantic import Field
 
 from ...models.spec.section import Section
 from ...services.database import Page
 from ...services.registry import NAME_PATTERN, VersionDetail, VersionView
-from ..dependencies import JsonRoute, Limit, Offset, Wired
+from ...services.reports import version_report
+from ..dependencies import Focused, JsonRoute, Limit, Offset, Wired
 from ..examples import example
 
 router = APIRouter(prefix="/models", tags=["models"], route_class=JsonRoute)
@@ -48,6 +50,12 @@ def download_graph(ref: Ref, services: Wired) -> Response:
     version = services.registry.resolve(ref)
     headers = {"Content-Disposition": f'attachment; filename="{version.name}-{version.number}.onnx"'}
     return Response(services.registry.graph(version), headers=headers, media_type="application/octet-stream")
+
+
+@router.get("/{ref}/report", response_class=HTMLResponse)
+def get_model_report(ref: Ref, focus: Focused, services: Wired) -> str:
+    """A self-contained HTML page."""
+    return version_report(services, ref, focus)
 
 
 @router.put("/{name}/aliases/{alias}")

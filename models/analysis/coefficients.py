@@ -9,26 +9,27 @@ from pydantic import Field
 from .. import limits
 from ..data.choices import Choices
 from ..errors import InputError
-from ..manifest import Record
+from ..manifest import Notice, Record
 from ..spec.estimation import Seed
-from .distribution import Distribution, Spread
+from .differences import Differences, differences
+from .distribution import Distribution, Ranked, Spread
 from .engine import Engine, joined
 from .population import Answer, check_reply_size, distinct_rows, read_population, warnings_for
-from .predict import run_on_all
-from .profiles import marginal_utility
+from .predict import PredictQuery, weighting_shares
+from .profiles import Profiles
 from .segments import Segment, SummaryQuery, segments
 from .slopes import find_attribute, own_slopes, per_draw
+from .tastes import History, Tastes, id_key
+from .uncertainty import with_intervals
 
-_TASTES = ("coefficient_base", "coefficient_loadings", "factors", "log_weights")
 
-
-class CoefficientsQuery(SummaryQuery):
+class CoefficientsQuery(SummaryQuery, PredictQuery):
     draws: Annotated[int, Field(ge=0, le=limits.DRAWS)] = 0
     """Samples to give for each person."""
     seed: Seed = 0
     """With a person's id, it decides their samples."""
     per_row: bool | None = None
-    """Give each task's mixture, where the model has one. Left out: only for a list of rows."""
+    """Give each task's mixture, where the model has one. Left out: only for a list of rows with no history."""
 
 
 class CoefficientsSummary(Record):
@@ -57,119 +58,129 @@ class TaskMixtures(Record):
 class CoefficientsAnswer(CoefficientsSummary, Answer):
     kind: Literal["coefficients", "marginal_utilities"]
     segments: list[CoefficientsSegment]
+    differences: dict[str, Differences | None]
+    """Between the segments."""
+    effective_draws: dict[str, float]
+    """By person with a history."""
     samples: dict[str, dict[str, list[float]]] | None = None
     """Person to coefficient to equally weighted samples. Samples at one position belong together."""
     mixtures: list[TaskMixtures] | None = None
+    """Before any history."""
 
 
 def coefficients(engine: Engine, table: Any, query: CoefficientsQuery) -> CoefficientsAnswer:
     linear = bool(engine.can.coefficients)
     choices = read_population(engine, table, query, tastes_only=linear)
     groups = segments(choices, query.by)
-    source = _Coefficients(engine, choices) if linear else _MarginalUtilities(engine, choices)
+    history = None if query.history is None else History(engine, choices, query.history, query)
 
-    def summary(tasks: np.ndarray) -> dict[str, Any]:
-        found = source.distributions(tasks)
-        spreads = [one.spread(if_empty="It enters no utility of these tasks.") for one in found]
-        return {"weight": choices.weight[tasks].sum(), "coefficients": dict(zip(source.names, spreads, strict=True))}
+    def estimate(replicate: Engine) -> CoefficientsAnswer:
+        source = _Source(replicate, choices, history)
+        answer = source.answer(groups)
+        if replicate is engine and query.draws:
+            answer.samples = source.samples(query.draws, query.seed)
+        return answer
 
-    per_row = isinstance(table, list) if query.per_row is None else query.per_row
-    return CoefficientsAnswer(
-        samples=_samples(engine, choices, source, query) if query.draws else None,
-        mixtures=_mixtures(engine, choices) if per_row and linear and engine.can.mixtures else None,
-        **summary(np.arange(len(choices))),
-        kind="coefficients" if linear else "marginal_utilities",
-        segments=[CoefficientsSegment(group=group, **summary(tasks)) for group, tasks in groups],
-        warnings=warnings_for(engine, choices),
-    )
+    answer = with_intervals(engine, estimate, query.uncertainty)
+    per_row = isinstance(table, list) and not history if query.per_row is None else query.per_row
+    if per_row and engine.can.mixtures:
+        answer.mixtures = _mixtures(engine, choices)
+    answer.warnings += warnings_for(engine, choices)
+    return answer.with_method(engine, query)
 
 
-class _Coefficients:
-    def __init__(self, engine: Engine, choices: Choices) -> None:
-        self._engine, self._choices, self.names = engine, choices, engine.can.coefficients
+class _Source:
+    """The quantities' profiles, and for each quantity how a task's weight is split over its cells."""
 
-    def draws(self, tasks: np.ndarray, draws: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """Values [N,K,R] and the draws' weights [N,R]."""
-        base, loadings, factors, log_weights = self._engine.tastes(_TASTES, self._choices.context[tasks], draws)
-        with np.errstate(all="ignore"):
-            values = loadings @ factors + base[..., None]
-        self._engine.check_finite(self._choices, tasks, values, terms=False)
-        return values, np.exp(log_weights)
-
-    def distributions(self, tasks: np.ndarray) -> list[Distribution]:
-        examples, kinds = distinct_rows(self._choices.context[tasks])
-        weight, found = np.bincount(kinds, self._choices.weight[tasks]), [Distribution() for _ in self.names]
-        chunks = self._engine.in_turns(
-            lambda chunk, draws: (chunk, *self.draws(tasks[examples[chunk]], draws)),
-            np.arange(len(examples)),
-            size=max(len(self.names) // 4, 1),
+    def __init__(self, engine: Engine, choices: Choices, history: History | None) -> None:
+        self._choices, self._tastes, self._linear = (
+            choices,
+            Tastes(engine, choices, history),
+            bool(engine.can.coefficients),
         )
-        for chunk, values, draw_weights in chunks:
-            weights = weight[chunk, None] * draw_weights
-            for distribution, own in zip(found, values.swapaxes(0, 1), strict=True):
-                if (own == own[:, :1]).all():
-                    distribution.add(own[:, 0], weight[chunk])
-                else:
-                    distribution.add(own, weights)
-        return found
-
-
-class _MarginalUtilities:
-    """Each task's weight is split by choice probability over the alternatives that the attribute enters."""
-
-    def __init__(self, engine: Engine, choices: Choices) -> None:
-        self._engine, self._choices, self.names = engine, choices, list(engine.can.sensitivities)
+        self.names = engine.can.coefficients or list(engine.can.sensitivities)
         if not self.names:
             raise InputError("unknown_attribute", "This model has no coefficients, and no attribute with a slope.")
-        self._attributes = [find_attribute(engine, choices, name) for name in self.names]
-        self._probabilities = run_on_all(engine, choices, ("probabilities",))[0]
+        self._profiles, self._splits = (self._coefficients if self._linear else self._marginal_utilities)(engine)
 
-    def _shares(self, tasks: np.ndarray, enters: np.ndarray) -> np.ndarray:
-        shares = self._probabilities[tasks] * enters[tasks]
-        return shares / np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    def _coefficients(self, engine: Engine) -> tuple[Profiles, list[np.ndarray]]:
+        choices, (examples, kinds) = self._choices, distinct_rows(self._tastes.keys)
+        outputs = ("coefficient_loadings", "coefficient_base")
+        loadings, base = joined(
+            lambda tasks: engine.of_people(outputs, choices.context[tasks]), examples, len(self.names)
+        )
+        slopes = np.concatenate([loadings, base[..., None]], axis=-1)
+        engine.check_finite(choices, examples, slopes, terms=False)
+        return Profiles(self._tastes, examples, slopes, kinds[:, None]), [np.ones((len(choices), 1))] * len(self.names)
 
-    def draws(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Averaged over each task's alternatives."""
-        engine, choices = self._engine, self._choices
-        factors, log_weights = engine.tastes(("factors", "log_weights"), choices.context[tasks])
-        slopes = [
-            self._shares(tasks, attribute.enters)[:, None] @ own_slopes(engine, choices, tasks, attribute)
-            for attribute in self._attributes
-        ]
-        values = per_draw(np.concatenate(slopes, axis=1), factors)
-        engine.check_finite(choices, tasks, values)
-        return values, np.exp(log_weights)
+    def _marginal_utilities(self, engine: Engine) -> tuple[Profiles, list[np.ndarray]]:
+        """By choice probability, over the alternatives that the attribute enters."""
+        choices, shares = self._choices, weighting_shares(engine, self._choices)
+        attributes = [find_attribute(engine, choices, name) for name in self.names]
+        slopes = [own_slopes(engine, choices, np.arange(len(choices)), attribute) for attribute in attributes]
+        splits = [_normalised(shares * attribute.enters) for attribute in attributes]
+        return Profiles.of_cells(self._tastes, np.stack(slopes, axis=2)), splits
 
-    def distributions(self, tasks: np.ndarray) -> list[Distribution]:
-        found = []
-        for attribute in self._attributes:
-            profiles = marginal_utility(self._engine, self._choices, tasks, attribute)
-            cells = self._choices.weight[tasks, None] * self._shares(tasks, attribute.enters)
-            found.append(profiles.distribution(profiles.weights(np.arange(len(tasks)), cells)))
+    def _distributions(self, tasks: np.ndarray) -> list[Distribution]:
+        profiles, weight = self._profiles, self._choices.weight[tasks, None]
+        cloud, found = profiles.cloud(profiles.weights(tasks, weight + 0 * self._splits[0][tasks])), []
+        for quantity, split in enumerate(self._splits):
+            weights, slopes = profiles.weights(tasks, weight * split[tasks]), profiles.slopes[:, quantity]
+            if slopes[:, :-1].any():
+                found.append(Ranked(cloud.values(quantity).ravel()).weighted(cloud.weights(weights).ravel()))
+            else:
+                found.append(Ranked(slopes[:, -1]).weighted(weights))
         return found
 
+    def answer(self, groups: list[tuple[dict[str, Any], np.ndarray]]) -> CoefficientsAnswer:
+        def summary(tasks: np.ndarray, found: list[Distribution]) -> dict[str, Any]:
+            spreads = (one.spread(if_empty="It enters no utility of these tasks.") for one in found)
+            return {
+                "weight": self._choices.weight[tasks].sum(),
+                "coefficients": dict(zip(self.names, spreads, strict=True)),
+            }
 
-def _samples(
-    engine: Engine, choices: Choices, source: _Coefficients | _MarginalUtilities, query: CoefficientsQuery
-) -> dict[str, dict[str, list[float]]]:
-    """Where a value differs between a person's tasks, a sample is its mean over them."""
-    data, people = choices.tasks.data, choices.people()
-    choices.tasks.table.raise_problems()
-    order = np.argsort(people, kind="stable")
-    starts = np.unique(people[order], return_index=True)[1]
-    check_reply_size(len(starts) * len(source.names) * query.draws)
-    contents = np.hstack([choices.context, choices.attributes.reshape(len(choices), -1)])
-    samples = {}
-    for tasks, person in zip(
-        np.split(order, starts[1:]), choices.tasks.ids(data.person or data.task, order[starts]), strict=True
-    ):
-        key = "/".join(map(str, person)) if isinstance(person, list) else str(person)
-        random = np.random.default_rng([query.seed, int.from_bytes(hashlib.sha256(key.encode()).digest())])
-        examples, kinds = distinct_rows(contents[tasks])
-        values, weights = (np.average(each, 0, np.bincount(kinds)) for each in source.draws(tasks[examples]))
-        picked = random.choice(len(weights), query.draws, p=weights / weights.sum())
-        samples[key] = dict(zip(source.names, values[:, picked].tolist(), strict=True))
-    return samples
+        everyone = np.arange(len(self._choices))
+        overall, by_group = self._distributions(everyone), [self._distributions(tasks) for _, tasks in groups]
+        between = (differences(whole, parts) for whole, *parts in zip(overall, *by_group, strict=True))
+        return CoefficientsAnswer(
+            **summary(everyone, overall),
+            kind="coefficients" if self._linear else "marginal_utilities",
+            segments=[
+                CoefficientsSegment(group=group, **summary(tasks, found))
+                for (group, tasks), found in zip(groups, by_group, strict=True)
+            ],
+            differences=dict(zip(self.names, between, strict=True)) if groups else {},
+            effective_draws=self._tastes.effective_draws(),
+            warnings=Notice.of(self._tastes.warnings()),
+        )
+
+    def samples(self, count: int, seed: int) -> dict[str, dict[str, list[float]]]:
+        """Where a value differs between a person's tasks or alternatives, a sample is its mean over them."""
+        choices, profiles = self._choices, self._profiles
+        data, people = choices.tasks.data, choices.people()
+        choices.tasks.table.raise_problems()
+        order = np.argsort(people, kind="stable")
+        starts = np.unique(people[order], return_index=True)[1]
+        check_reply_size(len(starts) * len(self.names) * count)
+        ids, samples = choices.tasks.ids(data.person or data.task, order[starts]), {}
+        for tasks, key in zip(np.split(order, starts[1:]), map(id_key, ids), strict=True):
+            own, of_cell = np.unique(profiles.of_cell[tasks].ravel(), return_inverse=True)
+            shares = _normalised(np.array([np.bincount(of_cell, split[tasks].ravel()) for split in self._splits]))
+            factors, weights = self._tastes.at(profiles.tasks[own])
+            random = np.random.default_rng([seed, int.from_bytes(hashlib.sha256(key.encode()).digest())])
+            picked = random.choice(weights.shape[1], count, p=weights.sum(axis=0) / weights.sum())
+            values = np.einsum(
+                "qu,uqr->qr", shares, per_draw(np.nan_to_num(profiles.slopes[own]), factors[..., picked])
+            )
+            samples[key] = {
+                name: row.tolist() for name, row, has in zip(self.names, values, shares, strict=True) if has.any()
+            }
+        return samples
+
+
+def _normalised(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(rows.sum(axis=1, keepdims=True), np.finfo(float).tiny)
 
 
 def _mixtures(engine: Engine, choices: Choices) -> list[TaskMixtures]:
@@ -177,7 +188,7 @@ def _mixtures(engine: Engine, choices: Choices) -> list[TaskMixtures]:
     check_reply_size(len(choices) * len(shapes) * 10)
     order, records = choices.tasks.records()
     outputs = ("mixture_weights", "mixture_means", "mixture_sds")
-    found = joined(lambda chunk: engine.tastes(outputs, choices.context[chunk]), order, 128)
+    found = joined(lambda chunk: engine.of_people(outputs, choices.context[chunk]), order, 128)
     rows = zip(records, *(array.tolist() for array in np.broadcast_arrays(*found)), strict=True)
     return [
         TaskMixtures(

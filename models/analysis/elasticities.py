@@ -5,7 +5,7 @@
 is the percentage change in the demand for i when j's attribute rises by 1% in every task.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .engine import Engine, in_chunks
 from .population import Answer, check_reply_size, listed_alternatives, read_population, warnings_for
 from .segments import Segment, SummaryQuery, segments
 from .slopes import Attribute, find_attribute, per_draw, slopes
+from .uncertainty import Estimates, with_intervals
 
 Matrix = dict[str, dict[str, float | None]]
 _NULL = "An elasticity is null where the affected alternative has no demand."
@@ -28,7 +29,9 @@ class ElasticitiesQuery(SummaryQuery):
     """Also give each task's own elasticities."""
 
 
-class ElasticitiesSummary(Record):
+class ElasticitiesSummary(Estimates):
+    estimated: ClassVar = ("elasticities", "shares")
+
     weight: float
     elasticities: Matrix
     """[changed][affected]. Only alternatives whose utility has the attribute are changed."""
@@ -60,6 +63,23 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
     slots = choices.available.shape[1]
     check_reply_size(len(choices) * slots**2 * query.per_row + len(groups) * len(choices.grid.names) ** 2)
 
+    def estimate(replicate: Engine) -> ElasticitiesAnswer:
+        return _estimate(replicate, choices, attribute, groups, per_row=query.per_row and replicate is engine)
+
+    answer = with_intervals(engine, estimate, query.uncertainty)
+    answer.warnings = warnings_for(engine, choices)
+    return answer.with_method(engine, query)
+
+
+def _estimate(
+    engine: Engine,
+    choices: Choices,
+    attribute: Attribute,
+    groups: list[tuple[dict[str, Any], np.ndarray]],
+    per_row: bool,
+) -> ElasticitiesAnswer:
+    slots = choices.available.shape[1]
+
     def work(tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return tasks, *_responses(engine, choices, tasks, attribute)
 
@@ -67,7 +87,7 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
     group_of = np.zeros(len(choices), dtype=int)
     for number, (_, tasks) in enumerate(groups, start=1):
         group_of[tasks] = number
-    order, records = choices.tasks.records() if query.per_row else (np.arange(len(choices)), [])
+    order, records = choices.tasks.records() if per_row else (np.arange(len(choices)), [])
     matrices = []
     for tasks, probabilities, responses in in_chunks(work, order, slots * max(engine.prediction_draws, slots)):
         engine.check_finite(choices, tasks, responses)
@@ -75,7 +95,7 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
         for number in set(group_of[tasks].tolist()) - {0}:
             own = group_of[tasks] == number
             totals[number].add(tasks[own], probabilities[own], responses[own])
-        for task, shares, response in zip(tasks, probabilities, responses, strict=True) if query.per_row else ():
+        for task, shares, response in zip(tasks, probabilities, responses, strict=True) if per_row else ():
             names = [choices.grid.names[code] for code in choices.grid.alternative[task] if code >= 0]
             matrices.append(_matrix(names, attribute.enters[task], response, shares))
 
@@ -88,7 +108,6 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
         ],
         rows=[TaskElasticities(**ids, elasticities=found) for ids, found in zip(records, matrices, strict=True)]
         or None,
-        warnings=warnings_for(engine, choices),
     )
 
 

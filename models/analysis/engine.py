@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from copy import copy
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,50 +17,44 @@ from ..runtime import Runtime
 
 _CHUNK_ELEMENTS = 2**17
 _SMALLEST_ITEM = 32  # elements; a task is never much cheaper than this
-_ALL = slice(None)
-_MEMBERS_PER_PART = 256
-_MOST_PARTS = 32
+_REPLICATE_DRAWS = 256
 _THREADS = min(os.cpu_count() or 1, 8)
 
 T = TypeVar("T")
 
 
 class Engine:
-    def __init__(self, manifest: Manifest, graph: bytes, training_table: Callable[[], Any] | None) -> None:
+    def __init__(
+        self, manifest: Manifest, graph: bytes, replicates: np.ndarray | None, training_table: Callable[[], Any] | None
+    ) -> None:
         self.manifest, self.inputs, self.can = manifest, manifest.inputs, manifest.capabilities
         self.design = Design(manifest.spec, manifest.inputs)
-        self.training_table = training_table
+        self.replicates, self.training_table = replicates, training_table
+        self.degrees_of_freedom = manifest.uncertainty.degrees_of_freedom if manifest.uncertainty else 0
+        self.shaping = np.array([column.characteristic for column in self.inputs.context], dtype=bool)
         self.prediction_draws, self.summary_draws = serving_counts(self.can.noise, self.can.equal_weights)
-        self._runtime = Runtime(graph)
+        self._runtime, self._given = Runtime(graph), {}
+
+    def with_parameters(self, parameters: np.ndarray) -> "Engine":
+        other = copy(self)
+        if self.can.equal_weights:  # replicates share their draws, so simulation error cancels from their spread
+            other.prediction_draws = min(self.prediction_draws, _REPLICATE_DRAWS)
+        other._given = {"parameters": parameters, "draws": self.noise(other.prediction_draws)}
+        return other
+
+    def noise(self, count: int) -> np.ndarray:
+        return serving_noise(self.can.noise, count if self.can.noise else 1)
 
     def run(
         self, outputs: tuple[str, ...], choices: Choices, tasks: np.ndarray, **given: np.ndarray
     ) -> list[np.ndarray]:
         """The outputs for some tasks, each with one row per task."""
-        given |= {name: getattr(choices, name)[tasks] for name in ("attributes", "context", "available", "codes")}
-        return self._run(outputs, len(tasks), given)
+        arrays = {name: getattr(choices, name)[tasks] for name in ("attributes", "context", "available", "codes")}
+        return self.of_people(outputs, **arrays | given)
 
-    def tastes(self, outputs: tuple[str, ...], context: np.ndarray, draws: slice = _ALL) -> list[np.ndarray]:
-        """Outputs that depend on the characteristics alone, on the draws that summaries use."""
-        noise = serving_noise(self.can.noise, self.summary_draws)
-        return self._run(outputs, len(context), {"context": context, "draws": np.ascontiguousarray(noise[:, draws])})
-
-    def in_turns(self, work: Callable[..., T], members: np.ndarray, size: int = 1) -> Iterator[T]:
-        """`work` on chunks of a summary's members, each with the draws it is to use.
-
-        A few members each take all the draws. Thousands take turns with balanced parts of them, which gives
-        their summary the same accuracy at a fraction of the cost.
-        """
-        parts = 1
-        if self.can.noise and self.can.equal_weights:
-            parts = min(_MOST_PARTS, 1 << max(len(members) // _MEMBERS_PER_PART, 1).bit_length() - 1)
-        count = self.summary_draws // parts
-        for part in range(parts):
-            draws = slice(part * count, (part + 1) * count)
-            yield from in_chunks(partial(work, draws=draws), members[part::parts], count * size)
-
-    def _run(self, outputs: tuple[str, ...], rows: int, given: dict[str, np.ndarray]) -> list[np.ndarray]:
-        found = self._runtime.run(outputs, given).values()
+    def of_people(self, outputs: tuple[str, ...], context: np.ndarray, **given: np.ndarray) -> list[np.ndarray]:
+        """Outputs that need no more than the characteristics and what else is given."""
+        found, rows = self._runtime.run(outputs, {"context": context} | self._given | given).values(), len(context)
         return [array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:])) for array in found]
 
     def check_finite(self, choices: Choices, tasks: np.ndarray, values: np.ndarray, terms: bool = True) -> None:

@@ -1,6 +1,6 @@
 """The tasks that a question is about, read with the same checks as the training data."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field
@@ -28,15 +28,34 @@ class Selection(Section):
     person: Columns = Field(default=[], examples=[[]])
     """Left out: the spec's person columns, where the table has them."""
     task: Columns = Field(default=[], examples=[[]])
+    uncertainty: bool = False
+    """Give 90% intervals."""
 
 
 class Answer(Record):
     model: str | None = None
     """The exact version, where a registry served it."""
     warnings: list[Notice] = []
+    uncertainty: str | None = None
+    """How the intervals were made."""
+
+    def with_method(self, engine: Engine, selection: Selection) -> Self:
+        self.uncertainty = interval_method(engine, selection)
+        return self
 
 
-def read_population(engine: Engine, source: Any, selection: Selection, tastes_only: bool = False) -> Choices:
+def interval_method(engine: Engine, selection: Selection) -> str | None:
+    if not (selection.uncertainty and (made := engine.manifest.uncertainty)):
+        return None
+    return (
+        f"Each 90% interval is the estimate plus or minus t times its standard deviation over {made.replicates} "
+        f"{made.method} replicates. It is the uncertainty of that estimate, not the spread across people."
+    )
+
+
+def read_population(
+    engine: Engine, source: Any, selection: Selection, tastes_only: bool = False, with_choices: bool = False
+) -> Choices:
     """`source` is a table, or None for the training data. With `tastes_only`, it needs only characteristics."""
     data, inputs = engine.manifest.spec.data, engine.inputs
     changes: dict[str, Any] = {"filter": None, "weight": selection.weight}
@@ -58,7 +77,7 @@ def read_population(engine: Engine, source: Any, selection: Selection, tastes_on
     data = data.model_copy(update=changes)
     if selection.filter:
         data.filter = f"({data.filter}) and ({selection.filter})" if data.filter else selection.filter
-    grid = lay_out(table, data, None if inputs.any_alternatives else inputs.alternatives, with_choices=False)
+    grid = lay_out(table, data, None if inputs.any_alternatives else inputs.alternatives, with_choices)
     choices = read_choices(grid, inputs)
     grid.tasks.table.raise_problems()
     return choices
@@ -87,11 +106,16 @@ def _far_outside(choices: Choices) -> list[Problem]:
     return problems
 
 
-def distinct_rows(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One example of each distinct row of a float array, and which example each row equals."""
-    words = np.ascontiguousarray(values + 0.0).view(np.uint32).astype(np.uint64)
-    mixers = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
-    _, examples, kinds = np.unique(words @ mixers, return_index=True, return_inverse=True)
+def distinct_rows(*parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One example of each distinct row, and which example each row equals, in an order set by content alone.
+
+    The rows are the last axes of float arrays, side by side; the other axes broadcast.
+    """
+    random, hashes = np.random.default_rng(0), np.uint64(0)
+    for values in parts:
+        words = np.ascontiguousarray(values + 0.0).view(np.uint32).astype(np.uint64)
+        hashes = hashes + words @ (random.integers(2**63, size=words.shape[-1], dtype=np.uint64) * 2 + 1)
+    _, examples, kinds = np.unique(np.ravel(hashes), return_index=True, return_inverse=True)
     return examples, kinds
 
 

@@ -1,4 +1,4 @@
-"""Choice probabilities and logsums for strangers."""
+"""Choice probabilities and logsums, for strangers or for people whose past choices are known."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,46 +10,100 @@ from ..data.choices import Choices
 from ..manifest import Notice
 from .engine import Engine, joined
 from .population import Selection, check_reply_size, read_population, warnings_for
+from .tastes import History, Tastes, person_keys
+from .uncertainty import half_width, replicated
+
+_FEW_TASKS = 1000
+_DRAWS_FOR_SHARES = 32
 
 
-@dataclass(frozen=True)
+class PredictQuery(Selection):
+    history: Any = None
+    """Past choices, as rows in the training layout."""
+
+
+@dataclass
 class Predictions:
     choices: Choices
     probabilities: np.ndarray  # [N,J], laid out as `choices.grid`
     logsums: np.ndarray | None  # [N]; None for a model that has none
-    listed: list[str]  # alternatives that every record mentions, even where it has no row for them
     warnings: list[Notice]
+    half_widths: np.ndarray | None = None  # [N,J], of the probabilities' 90% intervals
+    effective_draws: list[float | None] | None = None  # [N]; None for a task whose person has no history
 
     def records(self) -> list[dict[str, Any]]:
         """One record per task, in the order of the table."""
-        grid = self.choices.grid
-        order, records = grid.tasks.records()
-        names, absent = grid.names, dict.fromkeys(self.listed, 0.0)
-        logsums = [None] * len(order) if self.logsums is None else self.logsums[order].tolist()
-        rows = zip(records, grid.alternative[order].tolist(), self.probabilities[order].tolist(), logsums, strict=True)
-        for record, codes, probabilities, logsum in rows:
-            found = {names[code]: value for code, value in zip(codes, probabilities, strict=True) if code >= 0}
-            record["probabilities"], record["logsum"] = absent | found, logsum
+        order, records = self.choices.tasks.records()
+        fields: dict[str, list[Any]] = {
+            "probabilities": self._by_name(order, self.probabilities, 0.0),
+            "logsum": [None] * len(order) if self.logsums is None else self.logsums[order].tolist(),
+        }
+        if self.half_widths is not None:
+            ends = self.probabilities[..., None] + self.half_widths[..., None] * [-1, 1]
+            fields["intervals"] = self._by_name(order, ends.clip(0, 1), [0.0, 0.0])
+        if self.effective_draws is not None:
+            fields["effective_draws"] = [self.effective_draws[task] for task in order]
+        for name, values in fields.items():
+            for record, value in zip(records, values, strict=True):
+                record[name] = value
         return records
+
+    def _by_name(self, order: np.ndarray, values: np.ndarray, if_absent: Any) -> list[dict[str, Any]]:
+        """A model that names its alternatives mentions them all, even where a task has no row for one."""
+        grid, inputs = self.choices.grid, self.choices.inputs
+        absent = dict.fromkeys([] if inputs.any_alternatives else inputs.alternatives, if_absent)
+        return [
+            absent | {grid.names[code]: value for code, value in zip(codes, row, strict=True) if code >= 0}
+            for codes, row in zip(grid.alternative[order].tolist(), values[order].tolist(), strict=True)
+        ]
 
     def frame(self) -> pl.DataFrame:
         """One row per task, with a column for each alternative's probability."""
         return pl.DataFrame(self.records(), infer_schema_length=None).unnest("probabilities")
 
 
-def predict(engine: Engine, table: Any, selection: Selection, for_reply: bool = False) -> Predictions:
-    choices = read_population(engine, table, selection)
+def predict(engine: Engine, table: Any, query: PredictQuery, for_reply: bool = False) -> Predictions:
+    choices = read_population(engine, table, query)
     if for_reply:
         check_reply_size(len(choices) * max(choices.available.shape[1], len(engine.inputs.alternatives)))
+    history = None if query.history is None else History(engine, choices, query.history, query)
+    found = _predictions(engine, choices, history)
+    found.warnings += warnings_for(engine, choices)
+    if query.uncertainty:
+        others = replicated(engine, lambda other: _predictions(other, choices, history).probabilities)
+        found.half_widths = half_width(found.probabilities, others, engine.degrees_of_freedom)
+    return found
+
+
+def _predictions(engine: Engine, choices: Choices, history: History | None) -> Predictions:
     outputs = ("probabilities", "logsums") if engine.can.logsum else ("probabilities",)
-    probabilities, *logsums = run_on_all(engine, choices, outputs)
-    listed = [] if engine.inputs.any_alternatives else engine.inputs.alternatives
-    return Predictions(choices, probabilities, logsums[0] if logsums else None, listed, warnings_for(engine, choices))
+    arrays = _run_on_all(engine, choices, outputs, engine.prediction_draws)
+    found = Predictions(choices, arrays[0], arrays[1] if engine.can.logsum else None, [])
+    if history:
+        tastes, known = Tastes(engine, choices, history), np.flatnonzero(history.of_task >= 0)
+
+        def work(tasks: np.ndarray) -> list[np.ndarray]:
+            by_draw = engine.run(tuple(f"{name}_by_draw" for name in outputs), choices, tasks, draws=tastes.noise)
+            weights = tastes.at(tasks)[1]
+            return [np.einsum("n...r,nr->n...", each, weights) for each in by_draw]
+
+        for array, conditional in zip(arrays, joined(work, known, tastes.noise.shape[1]), strict=True):
+            array[known] = conditional
+        found.effective_draws = list(map(tastes.effective_draws().get, person_keys(choices)))
+        found.warnings = Notice.of(tastes.warnings())
+    return found
 
 
-def run_on_all(engine: Engine, choices: Choices, outputs: tuple[str, ...]) -> list[np.ndarray]:
-    tasks = np.arange(len(choices))
-    each = choices.available.shape[1] * engine.prediction_draws
-    found = joined(lambda chunk: engine.run(outputs, choices, chunk), tasks, each)
+def _run_on_all(engine: Engine, choices: Choices, outputs: tuple[str, ...], draws: int) -> list[np.ndarray]:
+    tasks, given = np.arange(len(choices)), {} if draws == engine.prediction_draws else {"draws": engine.noise(draws)}
+    found = joined(
+        lambda chunk: engine.run(outputs, choices, chunk, **given), tasks, choices.available.shape[1] * draws
+    )
     engine.check_finite(choices, tasks, found[0])
     return found
+
+
+def weighting_shares(engine: Engine, choices: Choices) -> np.ndarray:
+    """Probabilities [N,J] that are only to split many tasks' weights, and so can do with few draws."""
+    rough = len(choices) > _FEW_TASKS and engine.can.noise and engine.can.equal_weights
+    return _run_on_all(engine, choices, ("probabilities",), _DRAWS_FOR_SHARES if rough else engine.prediction_draws)[0]

@@ -1,56 +1,83 @@
-"""Marginal utilities over the draws, computed once for all the alternatives and tasks that share them."""
+"""Quantities that are linear in the draws (coefficients, marginal utilities), over a whole population.
 
-from collections.abc import Iterator
+Cells of the task-by-alternative grid with the same draws and the same slopes share a profile. A cloud is a
+bounded sample of some profiles' draws. Shapes: U profiles, Q quantities, V points in a cloud.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.choices import Choices
-from .distribution import Distribution
-from .engine import Engine
+from .engine import in_chunks
 from .population import distinct_rows
-from .slopes import Attribute, own_slopes, per_draw
+from .tastes import Tastes
+
+_CLOUD = 2**16  # points, where profiles weigh the same
+_LARGEST_CLOUD = 2**20
 
 
-class Profiles:
-    """Cells of the task-by-alternative grid with the same characteristics and slopes have the same profile."""
+class Cloud(NamedTuple):
+    slopes: np.ndarray  # [U,Q,F+1]
+    members: np.ndarray  # [M], the profiles that it samples
+    factors: np.ndarray  # [M,F,R]
+    shares: np.ndarray  # [M,R], of each member's weight
 
-    def __init__(self, engine: Engine, context: np.ndarray, slopes: np.ndarray) -> None:
-        """`slopes` is [N,J,Q,F+1], for Q quantities."""
-        self._engine, cells = engine, slopes.shape[:2]
-        shaping = [column.characteristic for column in engine.inputs.context]
-        person = context[:, shaping].repeat(cells[1], axis=0)
+    def values(self, quantity: int) -> np.ndarray:
+        """[M,R]."""
+        slopes = self.slopes[self.members, quantity]
+        with np.errstate(invalid="ignore"):
+            return np.einsum("mf,mfr->mr", slopes[:, :-1], self.factors) + slopes[:, -1:]
+
+    def weights(self, profile_weights: np.ndarray) -> np.ndarray:
+        """[M,R]."""
+        return profile_weights[self.members, None] * self.shares
+
+
+class Profiles(NamedTuple):
+    tastes: Tastes
+    tasks: np.ndarray  # [U], one that has each profile
+    slopes: np.ndarray  # [U,Q,F+1]: on each factor, and then a constant
+    of_cell: np.ndarray  # [N,J]
+
+    @classmethod
+    def of_cells(cls, tastes: Tastes, slopes: np.ndarray) -> "Profiles":
+        """From slopes [N,J,Q,F+1]."""
+        cells = slopes.shape[:2]
         slopes = slopes.reshape(-1, *slopes.shape[2:])
         with np.errstate(over="ignore"):
             rounded = slopes.reshape(len(slopes), -1).astype(np.float32)  # drops the noise of differencing
-        examples, kinds = distinct_rows(np.column_stack([person, rounded]))
-        self._context, self._slopes, self._kinds = (
-            context[examples // cells[1]],
-            slopes[examples],
-            kinds.reshape(cells),
-        )
+        examples, kinds = distinct_rows(tastes.keys[:, None], rounded.reshape(*cells, -1))
+        return cls(tastes, examples // cells[1], slopes[examples], kinds.reshape(cells))
 
     def weights(self, tasks: np.ndarray, cell_weights: np.ndarray) -> np.ndarray:
         """Each profile's weight, from the weights [N,J] of the tasks' cells."""
-        return np.bincount(self._kinds[tasks].ravel(), cell_weights.ravel(), len(self._slopes))
+        return np.bincount(self.of_cell[tasks].ravel(), cell_weights.ravel(), len(self.slopes))
 
-    def draws(self, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Chunks of the `wanted` profiles: their numbers [U], values [U,Q,R] and draws' weights [U,R]."""
+    def cloud(self, weights: np.ndarray) -> Cloud:
+        """A few profiles each take all the draws. Thousands take turns with balanced parts of them, which
+        gives their summary the same accuracy at a fraction of the cost."""
+        members, draws = np.flatnonzero(weights), self.tastes.noise.shape[1]
+        effective = weights.sum() ** 2 / (weights @ weights)
+        affordable = max(min(_CLOUD / effective, _LARGEST_CLOUD / len(members)), 1)
+        count = min(draws, 2 ** int(np.log2(affordable)))
+        parts = min(draws // count, len(members)) if self.tastes.divisible else 1
 
-        def work(chunk: np.ndarray, draws: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            factors, log_weights = self._engine.tastes(("factors", "log_weights"), self._context[chunk], draws)
-            with np.errstate(invalid="ignore"):
-                return chunk, per_draw(self._slopes[chunk], factors), np.exp(log_weights)
+        found: list[tuple[np.ndarray, ...]] = []
+        for number in range(parts):
+            part = slice(number * count, (number + 1) * count) if self.tastes.divisible else slice(None)
 
-        if wanted.any():
-            yield from self._engine.in_turns(work, np.flatnonzero(wanted))
+            def work(chunk: np.ndarray, part: slice = part) -> tuple[np.ndarray, ...]:
+                factors, shares = self.tastes.at(self.tasks[chunk], part)
+                return chunk, *(
+                    _resampled(chunk, factors, shares, count) if shares.shape[1] > count < draws else (factors, shares)
+                )
 
-    def distribution(self, weights: np.ndarray) -> Distribution:
-        """Of the first quantity, where it is finite."""
-        found = Distribution()
-        for chunk, values, draw_weights in self.draws(weights > 0):
-            found.add(values[:, 0], weights[chunk, None] * draw_weights * np.isfinite(values[:, 0]))
-        return found
+            found += in_chunks(work, members[number::parts], count if self.tastes.divisible else draws)
+        return Cloud(self.slopes, *map(np.concatenate, zip(*found, strict=True)))
 
 
-def marginal_utility(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute) -> Profiles:
-    return Profiles(engine, choices.context[tasks], own_slopes(engine, choices, tasks, attribute)[:, :, None])
+def _resampled(numbers: np.ndarray, factors: np.ndarray, shares: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """`count` draws of equal weight for each profile, picked evenly from a start of its own."""
+    levels = (np.arange(count) + (numbers[:, None] * 0.618034 + 0.5) % 1) / count
+    picked = np.array([np.searchsorted(np.cumsum(own)[:-1], at) for own, at in zip(shares, levels, strict=True)])
+    return np.take_along_axis(factors, picked[:, None], axis=2), np.full(picked.shape, 1 / count)

@@ -13,7 +13,7 @@ from ..manifest import Record
 from ..spec.expressions import Formula, quote
 from ..spec.labels import distinct_labels, label_key
 from ..spec.section import Section
-from .distribution import weighted_quantiles
+from .distribution import Ranked
 from .population import Selection
 
 
@@ -67,13 +67,15 @@ def _labels(choices: Choices, cut: Cut) -> Labels:
     """A label per task. Empty cells make a segment of their own."""
     tasks = choices.tasks
     if isinstance(cut, Bins):
-        values = tasks.numbers(quote(cut.column), "by")
-        edges = np.unique(weighted_quantiles(values, choices.weight, np.arange(1, cut.bins) / cut.bins))
-        names = [f"up to {edge:g}" for edge in edges] + [f"over {edges[-1]:g}"]
-        return Labels(np.searchsorted(edges, values), names)
+        return quantile_bins(tasks.numbers(quote(cut.column), "by"), choices.weight, cut.bins)
     labels = tasks.table.evaluate(cut).labels()
     if labels.names and isinstance(labels.names[0], str):
         names = distinct_labels(labels.names)
         position = {label_key(name): code for code, name in enumerate(names)}
         labels = Labels(labels.translate(lambda label: position[label_key(label)], -1), names)
     return Labels(tasks.one_per_task(labels.codes, f"by ('{cut}')"), labels.names)
+
+
+def quantile_bins(values: np.ndarray, weights: np.ndarray, bins: int) -> Labels:
+    edges = np.unique(Ranked(values).weighted(weights).quantiles(np.arange(1, bins) / bins))
+    return Labels(np.searchsorted(edges, values), [f"up to {edge:g}" for edge in edges] + [f"over {edges[-1]:g}"])

@@ -1,12 +1,14 @@
 """Marginal utilities, by central differences of the graph's `base` and `loadings`."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.choices import Choices
-from ..errors import InputError, suggest
-from ..spec.labels import column_key
+from ..data.inputs import Input
+from ..errors import InputError, some, suggest
+from ..spec.labels import column_key, label_key, to_number
 from .engine import Engine, joined
 
 _STEP = 1e-5  # relative to the attribute's value
@@ -52,10 +54,7 @@ def slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attri
     step = _STEP * np.maximum(size, _smallest_size(engine, attribute.name, size))
     nudge = np.zeros((*step.shape, len(engine.inputs.attributes) + len(engine.inputs.variables)))
     nudge[..., engine.inputs.nudges[attribute.name]] = step * moved
-    sides = []
-    for sign in (1, -1):
-        base, loadings = engine.run(("base", "loadings"), choices, tasks, nudge=sign * nudge)
-        sides.append(np.concatenate([loadings, base[..., None]], axis=-1))
+    sides = [_utility(engine, choices, tasks, nudge=sign * nudge) for sign in (1, -1)]
     width = step if moved.all() else step[:, moved]
     with np.errstate(invalid="ignore"):
         return (sides[0] - sides[1]) / (2 * width[..., None])
@@ -68,18 +67,71 @@ def _smallest_size(engine: Engine, name: str, size: np.ndarray) -> np.ndarray:
     return np.where(size > 0, 1e-4, 1e-1) * (scale or 1.0)
 
 
-def own_slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute) -> np.ndarray:
-    """[N,J,F+1]: each utility's slope in its own alternative's attribute."""
-    slots = choices.available.shape[1]
+def _utility(engine: Engine, choices: Choices, tasks: np.ndarray, **given: np.ndarray) -> np.ndarray:
+    base, loadings = engine.run(("base", "loadings"), choices, tasks, **given)
+    return np.concatenate([loadings, base[..., None]], axis=-1)
+
+
+def _own(engine: Engine, tasks: np.ndarray, enters: np.ndarray, change: Callable[..., np.ndarray]) -> np.ndarray:
+    """Each utility's `change(tasks, moved)` when only its own alternative moves."""
+    slots = enters.shape[1]
 
     def work(chunk: np.ndarray) -> list[np.ndarray]:
         if engine.can.separable:
-            return [slopes(engine, choices, chunk, attribute, np.ones(slots, dtype=bool))]
-        moves = enumerate(np.eye(slots, dtype=bool))
-        return [np.stack([slopes(engine, choices, chunk, attribute, moved)[:, slot] for slot, moved in moves], axis=1)]
+            return [change(chunk, np.ones(slots, dtype=bool))]
+        return [np.stack([change(chunk, moved)[:, j] for j, moved in enumerate(np.eye(slots, dtype=bool))], axis=1)]
 
-    found = joined(work, tasks, slots * max(len(engine.design.coefficients), 64))[0]
-    return np.where(attribute.enters[tasks, :, None], found, 0.0)
+    found = joined(work, tasks, slots * max(len(engine.design.coefficients), 16))[0]
+    return np.where(enters[tasks, :, None], found, 0.0)
+
+
+def own_slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute) -> np.ndarray:
+    """[N,J,F+1]: each utility's slope in its own alternative's attribute."""
+    return _own(engine, tasks, attribute.enters, lambda chunk, moved: slopes(engine, choices, chunk, attribute, moved))
+
+
+class Jump:
+    """A whole step of an attribute, through comparisons and categories too."""
+
+    def __init__(self, engine: Engine, choices: Choices, name: str, start: float | str, end: float | str) -> None:
+        columns = list(enumerate(choices.columns()))
+        own = [(position, column, needed) for position, (column, _, needed) in columns if _same(column.name, name)]
+        if not own or any(column.characteristic for _, column, _ in own):
+            known = [column.name for _, (column, _, _) in columns if not column.characteristic]
+            raise InputError(
+                "unknown_attribute", f"'{name}' is no attribute that a utility reads. {suggest(name, known)}"
+            )
+        self.name, self._choices = own[0][1].name, choices
+        self.enters = np.logical_or.reduce([needed for _, _, needed in own])
+        self.in_words = f"V with {name} = {end} less V with {name} = {start}"
+        self._ends = [{position: _coded(column, value) for position, column, _ in own} for value in (end, start)]
+
+    def differences(self, engine: Engine) -> np.ndarray:
+        """[N,J,F+1]."""
+        choices, attributes = self._choices, len(engine.inputs.attributes)
+
+        def at(values: dict[int, float], tasks: np.ndarray, moved: np.ndarray) -> np.ndarray:
+            given = {"attributes": choices.attributes[tasks], "context": choices.context[tasks]}
+            for position, value in values.items():
+                if position < attributes:
+                    given["attributes"][:, moved, position] = value
+                else:
+                    given["context"][:, position - attributes] = value
+            return _utility(engine, choices, tasks, **given)
+
+        def change(tasks: np.ndarray, moved: np.ndarray) -> np.ndarray:
+            with np.errstate(invalid="ignore"):
+                return at(self._ends[0], tasks, moved) - at(self._ends[1], tasks, moved)
+
+        return _own(engine, np.arange(len(choices)), self.enters, change)
+
+
+def _coded(column: Input, value: float | str) -> float:
+    code = to_number(str(value)) if column.levels is None else column.codes.get(label_key(value), np.nan)
+    if np.isnan(code):
+        wanted = "a number" if column.levels is None else f"one of {some(column.levels, 12)}"
+        raise InputError("unknown_category", f"'{value}' is not a value of '{column.name}'. Give {wanted}.")
+    return code
 
 
 def per_draw(slope: np.ndarray, factors: np.ndarray) -> np.ndarray:

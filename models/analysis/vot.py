@@ -1,174 +1,222 @@
-"""Value of time: (dV/dtime) / (dV/dcost) for each task, alternative and draw.
+"""Value of time, (dV/dtime) / (dV/dcost), and willingness to pay, its negative, for each task, alternative and draw."""
 
-A ratio whose denominator can reach zero has no mean (Daly, Hess and Ortuzar, 2023), so it is reported where it
-is defined, with the weight of every group that this leaves out.
-"""
-
-from collections import Counter
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import ConfigDict, Field, model_validator
 
 from ..data.choices import Choices
-from ..errors import InputError, suggest
-from ..manifest import Record
+from ..errors import InputError, Problem, suggest
+from ..manifest import Notice, Record
 from ..spec.labels import label_key
-from .distribution import Distribution, Spread
 from .engine import Engine
 from .population import Answer, listed_alternatives, read_population, warnings_for
-from .predict import run_on_all
+from .predict import weighting_shares
 from .profiles import Profiles
+from .ratio import Ratio, Ratios, Rule
+from .reversal import CLEAR, Reversal, characteristic_groups, reversal
 from .segments import Segment, SummaryQuery, segments
-from .slopes import find_attribute, own_slopes
+from .slopes import Attribute, Jump, find_attribute, own_slopes
+from .tastes import Tastes
+from .uncertainty import with_intervals
 
 _THRESHOLD = 0.05  # of the training population's median |dV/dcost|
 
 
-class VotQuery(SummaryQuery):
-    attribute: str = "time"
+class RatioQuery(SummaryQuery):
+    attribute: str
     cost: str = "cost"
     cost_of: str | None = None
-    """Take dV/dcost from this alternative, which gives a free mode a value of time."""
+    """Take dV/dcost from this alternative, which gives a free mode a value too."""
     scale: Annotated[float, Field(gt=0, le=1e12)] = 1.0
     """Multiplies the ratio: 60 turns money per minute into money per hour."""
     threshold: Annotated[float, Field(ge=0)] | None = None
     """The ratio is defined where dV/dcost is below minus this. Left out, it comes with the model."""
 
 
-class Undefined(Record):
-    """Shares of the weight that have no value of time."""
-
-    attribute_does_not_enter: float = 0.0
-    cost_does_not_enter: float = 0.0
-    cost_near_zero: float = 0.0
-    cost_positive: float = 0.0
-    no_derivative: float = 0.0
+class VotQuery(RatioQuery):
+    attribute: str = "time"
 
 
-class Vot(Spread):
-    """The figures describe the defined share."""
+class WtpQuery(RatioQuery):
+    model_config = ConfigDict(validate_by_name=True)
 
+    from_: float | str | None = Field(default=None, alias="from")
+    to: float | str | None = None
+    """With `from`: value a whole step of the attribute, such as one level of a category against another."""
+
+    @model_validator(mode="after")
+    def _both_ends(self) -> Self:
+        if (self.from_ is None) != (self.to is None):
+            raise ValueError("Give both 'from' and 'to', or neither.")
+        return self
+
+
+class RatioSummary(Record):
     weight: float
-    share_defined: float
-    undefined: Undefined
-
-
-class VotSummary(Record):
-    weight: float
-    overall: Vot
+    overall: Ratio
     """Each task's weight is split over its alternatives by their choice probabilities."""
-    alternatives: dict[str, Vot]
+    alternatives: dict[str, Ratio]
     """Each task counts in full for every alternative that it has available."""
+    sign_reversed: dict[str, Reversal]
+    """For `cost`, and in a value of time for `attribute` too."""
 
 
-class VotSegment(VotSummary, Segment):
+class RatioSegment(RatioSummary, Segment):
     pass
 
 
-class VotAnswer(VotSummary, Answer):
+class RatioAnswer(RatioSummary, Answer):
     threshold: float
     plain_mean_exists: bool
     method: str
-    segments: list[VotSegment]
+    segments: list[RatioSegment]
 
 
-def value_of_time(engine: Engine, table: Any, query: VotQuery) -> VotAnswer:
+def value_of_time(engine: Engine, table: Any, query: VotQuery) -> RatioAnswer:
     choices = read_population(engine, table, query)
-    everyone, groups = np.arange(len(choices)), segments(choices, query.by)
-    time, cost = (find_attribute(engine, choices, name) for name in (query.attribute, query.cost))
-    sensitivity = engine.can.sensitivities[cost.name]
-    safe = sensitivity.safe_denominator
-    threshold = query.threshold
-    if threshold is None:
-        threshold = 0.0 if safe else _THRESHOLD * sensitivity.typical_slope
-
-    probabilities = run_on_all(engine, choices, ("probabilities",))[0]
-    time_slopes, cost_slopes = (own_slopes(engine, choices, everyone, attribute) for attribute in (time, cost))
-    if query.cost_of is not None:
-        cost_slopes = np.broadcast_to(_borrowed(engine, choices, cost_slopes, query.cost_of), time_slopes.shape)
-    profiles = Profiles(engine, choices.context, np.stack([time_slopes, cost_slopes], axis=2))
-    alternatives = listed_alternatives(choices)
-
-    def summary(tasks: np.ndarray) -> dict[str, Any]:
-        weight = choices.weight[tasks, None] * choices.available[tasks]
-        cells = [weight * probabilities[tasks]]
-        cells += [weight * (choices.grid.alternative[tasks] == code) for code in alternatives.values()]
-        tallies = [_Tally(profiles, tasks, weights, time.enters[tasks]) for weights in cells]
-        for chunk, values, draw_weights in profiles.draws(np.any([tally.weights for tally in tallies], axis=0)):
-            ratios, reasons = _classify(values[:, 0] * query.scale, values[:, 1], threshold)
-            for tally in tallies:
-                tally.add(chunk, ratios, reasons, draw_weights)
-        overall, *each = (tally.report(mean_exists=safe or threshold > 0) for tally in tallies)
-        by_name = {name: found for name, found in zip(alternatives, each, strict=True) if found.weight}
-        return {"weight": choices.weight[tasks].sum(), "overall": overall, "alternatives": by_name}
-
-    return VotAnswer(
-        **summary(everyone),
-        threshold=threshold,
-        plain_mean_exists=safe,
-        method=_method(query, threshold, safe),
-        segments=[VotSegment(group=group, **summary(tasks)) for group, tasks in groups],
-        warnings=warnings_for(engine, choices),
-    )
+    return _Question(engine, choices, query, find_attribute(engine, choices, query.attribute), 1).answer()
 
 
-def _borrowed(engine: Engine, choices: Choices, slopes: np.ndarray, lender: str) -> np.ndarray:
+def willingness_to_pay(engine: Engine, table: Any, query: WtpQuery) -> RatioAnswer:
+    choices = read_population(engine, table, query)
+    if query.from_ is None or query.to is None:
+        attribute = find_attribute(engine, choices, query.attribute)
+    else:
+        attribute = Jump(engine, choices, query.attribute, query.from_, query.to)
+    return _Question(engine, choices, query, attribute, -1).answer()
+
+
+class _Question:
+    """What stays the same from one replicate to the next."""
+
+    def __init__(
+        self, engine: Engine, choices: Choices, query: RatioQuery, attribute: Attribute | Jump, sign: int
+    ) -> None:
+        self.engine, self.choices, self.query, self.attribute, self.sign = engine, choices, query, attribute, sign
+        self.cost = find_attribute(engine, choices, query.cost)
+        self.segments, self.groups = segments(choices, query.by), characteristic_groups(choices)
+        sensitivity = engine.can.sensitivities[self.cost.name]
+        self.safe, threshold = sensitivity.safe_denominator, query.threshold
+        if threshold is None:
+            threshold = 0.0 if self.safe else _THRESHOLD * sensitivity.typical_slope
+        mean_exists = self.safe or threshold > 0
+        self.rule = Rule(
+            sign * query.scale, threshold, sensitivity.typical_slope, mean_exists, engine.can.no_shape_claim
+        )
+
+    def answer(self) -> RatioAnswer:
+        answer = with_intervals(self.engine, self._estimate, self.query.uncertainty)
+        answer.warnings = warnings_for(self.engine, self.choices) + Notice.of(self._near_the_edge())
+        return answer.with_method(self.engine, self.query)
+
+    def _estimate(self, engine: Engine) -> RatioAnswer:
+        choices, everyone = self.choices, np.arange(len(self.choices))
+        shares = weighting_shares(engine, choices)
+        if isinstance(self.attribute, Jump):
+            numerator = self.attribute.differences(engine)
+        else:
+            numerator = own_slopes(engine, choices, everyone, self.attribute)
+        denominator = own_slopes(engine, choices, everyone, self.cost)
+        if self.query.cost_of is not None:
+            denominator = np.broadcast_to(_borrowed(choices, denominator, self.query.cost_of), numerator.shape)
+        profiles = Profiles.of_cells(Tastes(engine, choices), np.stack([numerator, denominator], axis=2))
+        return RatioAnswer(
+            **self._summary(profiles, shares, everyone),
+            threshold=self.rule.threshold,
+            plain_mean_exists=self.safe,
+            method=self._method(),
+            segments=[
+                RatioSegment(group=group, **self._summary(profiles, shares, tasks)) for group, tasks in self.segments
+            ],
+        )
+
+    def _summary(self, profiles: Profiles, shares: np.ndarray, tasks: np.ndarray) -> dict[str, Any]:
+        choices, enters = self.choices, self.attribute.enters[tasks]
+        in_full = choices.weight[tasks, None] * choices.available[tasks]
+        cloud = profiles.cloud(profiles.weights(tasks, in_full))
+        attribute, cost = cloud.values(0), cloud.values(1)
+        ratios = Ratios(attribute.ravel(), cost.ravel(), self.rule)
+
+        def report(cells: np.ndarray) -> Ratio:
+            weights = cloud.weights(profiles.weights(tasks, cells * enters)).ravel()
+            return ratios.report(weights, cells.sum(), cells[~enters].sum())
+
+        def beyond(values: np.ndarray, limit: float) -> np.ndarray:
+            """The part of each task's weight whose values are above the limit."""
+            by_profile = np.zeros(len(profiles.slopes))
+            by_profile[cloud.members] = (cloud.shares * (values > limit)).sum(axis=1)
+            return (by_profile[profiles.of_cell[tasks]] * split * enters).sum(axis=1)
+
+        split = in_full * shares[tasks]
+        own = (
+            (name, in_full * (choices.grid.alternative[tasks] == code))
+            for name, code in listed_alternatives(choices).items()
+        )
+        return {
+            "weight": choices.weight[tasks].sum(),
+            "overall": report(split),
+            "alternatives": {name: report(cells) for name, cells in own if cells.any()},
+            "sign_reversed": self._reversals(tasks, attribute, cost, beyond),
+        }
+
+    def _reversals(
+        self, tasks: np.ndarray, attribute: np.ndarray, cost: np.ndarray, beyond: Callable[..., np.ndarray]
+    ) -> dict[str, Reversal]:
+        can, weight = self.engine.can, self.choices.weight[tasks]
+        slopes = {"cost": (cost, self.rule.threshold, self.rule.typical_cost)}
+        if self.sign > 0:
+            typical = can.sensitivities[self.attribute.name].typical_slope
+            slopes["attribute"] = attribute, _THRESHOLD * typical, typical
+        return {
+            name: reversal(
+                self.groups,
+                tasks,
+                weight,
+                beyond(values, near),
+                beyond(values, max(near, CLEAR * typical)),
+                can.free_signs,
+            )
+            for name, (values, near, typical) in slopes.items()
+        }
+
+    def _near_the_edge(self) -> list[Problem]:
+        """A network's slope flattens where the training data thins out."""
+        if self.engine.can.coefficients or isinstance(self.attribute, Jump):
+            return []
+        problems = []
+        for name, values, enters in (self.attribute, self.cost):
+            low, high = self.engine.can.sensitivities[name].usual_range
+            weights = self.choices.weight[:, None] * enters
+            if (weights * ((values < low) | (values > high))).sum() > weights.sum() / 2:
+                detail = (
+                    f"Most of these rows have '{name}' outside {low:g} to {high:g}, near the edge of the training "
+                    "data. Slopes there are unreliable, and can be a fifth too low."
+                )
+                problems.append(Problem("near_the_edge", detail))
+        return problems
+
+    def _method(self) -> str:
+        query, cost = self.query, f"dV/d{self.query.cost}"
+        top = self.attribute.in_words if isinstance(self.attribute, Jump) else f"dV/d{query.attribute}"
+        text = (
+            f"{self.rule.factor:g} x ({top}) / ({cost}{f' of {query.cost_of}' if query.cost_of else ''}) for each "
+            f"task, alternative and draw, where {cost} is below {-self.rule.threshold or 0:.4g}. Quantiles show the "
+            "spread over that part of the population, not the uncertainty of the estimate."
+        )
+        if self.safe:
+            return text
+        return (
+            f"{text} This model does not keep {cost} away from zero, so the plain mean does not exist and the mean "
+            "of the defined part depends on the threshold. Prefer the median."
+        )
+
+
+def _borrowed(choices: Choices, slopes: np.ndarray, lender: str) -> np.ndarray:
     """One alternative's slopes, [N,1,F+1]; 0 in tasks where it is unavailable."""
     names = choices.grid.names
     codes = [code for code, name in enumerate(names) if label_key(name) == label_key(lender)]
     if not codes:
         raise InputError("unknown_alternative", f"cost_of: '{lender}' is not an alternative. {suggest(lender, names)}")
     return np.where((choices.grid.alternative == codes[0])[..., None], slopes, 0.0).sum(axis=1, keepdims=True)
-
-
-_REASONS = ("defined", "cost_near_zero", "cost_positive", "cost_does_not_enter", "no_derivative")
-
-
-def _classify(time: np.ndarray, cost: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each draw's ratio, and its position in `_REASONS`."""
-    reasons = (cost >= -threshold).astype(np.intp) + (cost > threshold)
-    reasons[cost == 0] = _REASONS.index("cost_does_not_enter")
-    reasons[~np.isfinite(time + cost)] = _REASONS.index("no_derivative")
-    return np.divide(time, cost, out=np.zeros_like(time), where=reasons == 0), reasons
-
-
-class _Tally:
-    """The value of time over some weighted cells."""
-
-    def __init__(self, profiles: Profiles, tasks: np.ndarray, cell_weights: np.ndarray, enters: np.ndarray) -> None:
-        self.total = float(cell_weights.sum())
-        self.weights = profiles.weights(tasks, cell_weights * enters)
-        self.defined = Distribution()
-        self.left_out = Counter({"attribute_does_not_enter": cell_weights[~enters].sum()})
-
-    def add(self, chunk: np.ndarray, ratios: np.ndarray, reasons: np.ndarray, draw_weights: np.ndarray) -> None:
-        own = np.flatnonzero(self.weights[chunk])
-        weights, reasons = self.weights[chunk[own], None] * draw_weights[own], reasons[own]
-        self.defined.add(ratios[own], weights * (reasons == 0))
-        by_reason = np.bincount(reasons.ravel(), weights.ravel(), len(_REASONS))
-        self.left_out.update(dict(zip(_REASONS[1:], by_reason[1:], strict=True)))
-
-    def report(self, mean_exists: bool) -> Vot:
-        spread = self.defined.spread(if_empty="The value of time is defined for nobody here; see 'undefined'.")
-        if spread.mean is not None and not mean_exists:
-            spread.mean = spread.sd = None
-            spread.note = "With a threshold of 0 the mean does not exist, since dV/dcost comes arbitrarily near 0."
-        whole = self.defined.weight + sum(self.left_out.values()) or 1.0
-        undefined = Undefined(**{reason: weight / whole for reason, weight in self.left_out.items()})
-        return Vot(**dict(spread), weight=self.total, share_defined=self.defined.weight / whole, undefined=undefined)
-
-
-def _method(query: VotQuery, threshold: float, safe: bool) -> str:
-    lender = f" of {query.cost_of}" if query.cost_of else ""
-    text = (
-        f"{query.scale:g} x (dV/d{query.attribute}) / (dV/d{query.cost}{lender}) for each task, alternative and "
-        f"draw, where dV/d{query.cost} is below {-threshold or 0:.4g}. The figures show the spread over that "
-        "part of the population, not the uncertainty of the estimate."
-    )
-    if safe:
-        return text
-    return (
-        f"{text} This model does not keep dV/d{query.cost} away from zero, so the plain mean does not exist and "
-        "the mean of the defined part depends on the threshold. Prefer the median."
-    )

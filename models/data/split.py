@@ -3,10 +3,9 @@
 import numpy as np
 
 from ..errors import InputError
+from ..spec.estimation import HELD_OUT_SHARE
 from ..spec.spec import Spec
 from .choices import Choices
-
-NEURAL_SHARE = 0.15
 
 
 def split_tasks(spec: Spec, choices: Choices, cluster: np.ndarray) -> dict[str, np.ndarray]:
@@ -17,7 +16,7 @@ def split_tasks(spec: Spec, choices: Choices, cluster: np.ndarray) -> dict[str, 
     parts, remaining, taken = {}, choices.weight > 0, 0
     for name, rule in (("test", split.test), ("validation", split.validation)):
         if rule is None:
-            rule = NEURAL_SHARE if spec.model.neural else 0.0
+            rule = HELD_OUT_SHARE if spec.model.neural else 0.0
         if isinstance(rule, str):
             field = f"estimation.split.{name}"
             inside = tasks.one_per_task(tasks.table.flags(rule, field), field)

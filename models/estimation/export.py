@@ -48,7 +48,8 @@ def answer(family: Family, design: Design, given: dict[str, Tensor]) -> dict[str
     outputs = {"probabilities": (odds @ (weights / total).transpose(1, 2)).squeeze(2)}
     outputs["probabilities_by_draw"] = odds / total
     if family.has_logsum:
-        outputs["logsums"] = ((best + total.log()) * weights).sum(dim=2).squeeze(1)
+        outputs["logsums_by_draw"] = (best + total.log()).squeeze(1)
+        outputs["logsums"] = (outputs["logsums_by_draw"] * weights.squeeze(1)).sum(dim=1)
     kernel = {"base": base, "loadings": loadings, "factors": draws, "log_weights": log_weights}
     return outputs | kernel | (described or {})
 

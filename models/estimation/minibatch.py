@@ -25,7 +25,8 @@ _VALIDATION_DRAWS = 512
 _LONGEST_GRADIENT = 1.0
 _PENALTY_RISE = 0.4  # of the steps; at full strength from the start, a penalty would hold a network at zero
 _CLEARLY = 1.5  # standard errors of the paired difference
-_NO_ERRORS = "A neural family has no asymptotic standard errors."
+_MOST_SHORTFALL = 0.01  # of the loss; a few people's large losses must not excuse overfitting as noise
+_NO_ERRORS = "A neural family's errors come from the bootstrap, which estimation.replicates turned off."
 
 
 class _Checkpoint(NamedTuple):
@@ -96,7 +97,8 @@ def _choose(checkpoints: list[_Checkpoint]) -> _Checkpoint:
     best = max(checkpoints, key=lambda checkpoint: checkpoint.scores.sum())
     for checkpoint in reversed(checkpoints):
         shortfall = best.scores - checkpoint.scores
-        if shortfall.sum() <= _CLEARLY * shortfall.std() * math.sqrt(len(shortfall)):
+        noise = _CLEARLY * shortfall.std() * math.sqrt(len(shortfall))
+        if shortfall.sum() <= min(noise, _MOST_SHORTFALL * abs(best.scores.sum())):
             return checkpoint
     return best
 

@@ -20,16 +20,22 @@ class Outcome(NamedTuple):
 
 
 class Progress:
-    def __init__(self, listener: Listener | None) -> None:
+    def __init__(self, listener: Listener | None, rounds: int = 1) -> None:
         self._listener = listener or (lambda share, stage: None)
+        self._rounds, self._round, self._round_name = rounds, 0, None
         self.begin("checking", 0, 0)
+
+    def next_round(self, name: str) -> None:
+        """Shares start again from 0, and the stages go by this name."""
+        self._round, self._round_name = self._round + 1, name
 
     def begin(self, stage: str, start: float, end: float, ticks: int = 1) -> None:
         self._stage, self._start, self._end, self._expected, self._ticks = stage, start, end, max(ticks, 1), 0
         self.report(0)
 
     def report(self, share_of_stage: float) -> None:
-        self._listener(self._start + (self._end - self._start) * share_of_stage, self._stage)
+        share = self._start + (self._end - self._start) * share_of_stage
+        self._listener((self._round + share) / self._rounds, self._round_name or self._stage)
 
     def tick(self) -> None:
         """One more step of a stage whose length is only a guess."""

@@ -58,6 +58,7 @@ class Family(nn.Module):
     has_logsum = True
     has_equal_weights = True  # of the draws, outside training
     is_separable = True  # each utility depends only on its own alternative
+    learns_shape = False  # a distribution of tastes can take any shape, with several peaks
     is_linear = True  # the coefficients are all there is to say about tastes
     width = 1  # about how many numbers it holds per alternative, beyond the terms
     draw_width = 0  # and per draw, beyond the noise

@@ -23,6 +23,7 @@ _SMALLEST_SPREAD = 0.3  # in utility
 
 class LogitMixed(ParametricFamily):
     has_equal_weights = False
+    learns_shape = True
 
     def __init__(self, options: LogitMixedOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training)

@@ -28,6 +28,7 @@ class Mapl(NeuralFamily):
         super().__init__()
         self.draws = person_draws(options, len(names.coefficients))
         self.has_logsum = self.is_separable = options.framework == "utility"
+        self.learns_shape = self.draws.learns_shape
         rivals = 1 if self.is_separable else training.terms.shape[1]
         self.draw_width, self.width = self.draws.size, rivals * 3 * max([*options.hidden, self.draws.size])
 

@@ -15,6 +15,7 @@ _NODES_PER_TERM = 6
 
 class PersonDraws(nn.Module):
     size = 1  # F
+    learns_shape = False
     starting_order: tuple[int, ...] = (0,)  # the draws that terms first load on
 
     @property
@@ -62,6 +63,7 @@ class Factors(PersonDraws):
     def __init__(self, factors: int, components: int) -> None:
         super().__init__()
         self.size, self.starting_order = factors, tuple(range(factors))
+        self.learns_shape = components > 1
         means, sds = fan(factors, components)
         self.outputs = nn.Parameter(torch.as_tensor(np.concatenate([0 * means, means, np.log(sds)])[None]))
 
@@ -85,6 +87,7 @@ class FosgerauMabit(PersonDraws):
         super().__init__()
         self.size = terms - 1  # the constant term is the location
         self.starting_order = tuple(dict.fromkeys([0, self.size * 2 // 3, self.size // 3, *range(self.size)]))
+        self.learns_shape = terms > 2
         nodes, weights = np.polynomial.legendre.leggauss(_NODES_PER_TERM * terms)
         self.at_nodes = constant(torch.cat(legendre(torch.as_tensor(nodes)[None, None], self.size), dim=1).numpy())
         self.node_log_weights = constant(np.log(weights / 2)[None])

@@ -25,6 +25,7 @@ class MdnLogit(TasteNetwork):
     def __init__(self, options: MdnLogitOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training, baseline)
         self.options, self.varying = options, len(self.signs)
+        self.learns_shape = options.components > 1
         self.mixtures = 1 if options.mixture == "joint" else self.varying
         lognormal = np.array([[sign in _SHAPES] for sign in self.signs.values()])
         self.draw_direction = constant(self.direction.numpy() * lognormal)

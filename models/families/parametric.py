@@ -21,8 +21,9 @@ class ParametricFamily(Family):
         self.units: dict[str, float] = {}  # the change that moves utility by about 1; 1 where left out
         self.may_diverge: set[str] = set()  # logits whose running off only takes a probability to 0 or 1
         self.reported: dict[str, float] = {}  # settings to show among the parameters
-        spread = training.traits[training.parts["train"]].std(axis=0)
-        self.trait_units = dict(zip(names.traits, 1 / np.where(spread > 0, spread, 1), strict=True))
+        traits = training.traits[training.parts["train"]]
+        plain = (np.ptp(traits, axis=0) == 0) | ((traits == 0) | (traits == 1)).all(axis=0)
+        self.trait_units = dict(zip(names.traits, 1 / np.where(plain, 1, traits.std(axis=0)), strict=True))
 
     def vector(self, values: dict[str, float], otherwise: float) -> np.ndarray:
         return np.array([values.get(name, otherwise) for name in self.names], dtype=float)

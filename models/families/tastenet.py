@@ -11,6 +11,7 @@ from ..spec.options.base import Names
 from ..spec.options.neural import TastenetOptions
 from .base import Baseline, Tastes, Utility, signed
 from .network import TraitNetwork
+from .residual import Residual
 from .taste_network import TasteNetwork
 
 
@@ -19,7 +20,12 @@ class Tastenet(TasteNetwork):
         super().__init__(options, names, training, baseline)
         self.safe_denominators = {name for name, sign in self.signs.items() if sign}
         self.network = TraitNetwork(training, options.hidden, self.start_mean[:, None])
+        self.residual = None
+        if options.residual:
+            self.residual = Residual(options, training, len(self.signs), scaling=True, personal=False)
+            self.is_linear, self.width = False, self.residual.width
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
         values = signed(self.network(batch.traits), self.direction)
-        return Tastes(self.centre(), self.selection, values).of(batch.terms)
+        linear = Tastes(self.centre(), self.selection, values).of(batch.terms)
+        return self.residual(linear, batch) if self.residual else linear

@@ -1,6 +1,7 @@
 """Tasks gathered by person into tensors. People with like numbers of tasks share a bucket, so padding is slight."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ class Panel:
             index = np.where(real, tasks[np.where(real, starts[members, None] + position, 0)], -1)
             self.buckets.append(self._gather(training, people[members], index, dtype))
         self.people = len(people)
+        self.first_tasks = torch.cat([bucket.task_index[:, 0] for bucket in self.buckets]).cpu().numpy()
         self.cells = sum(bucket.batch.available.numel() for bucket in self.buckets)
 
     def _gather(self, training: Training, people: np.ndarray, index: np.ndarray, dtype: torch.dtype) -> Block:
@@ -78,6 +80,12 @@ class Panel:
         )
         weight = torch.as_tensor(choices.weight[index[:, 0]] / self.weight_scale, device=self.device)
         return Block(batch, tensor(people), weight, tensor(index), tensor(slots))
+
+    def reweighted(self, by_task: np.ndarray) -> "Panel":
+        """With each person's weight multiplied by that of their first task."""
+        factors, panel = torch.as_tensor(by_task / by_task[self.first_tasks].mean(), device=self.device), copy(self)
+        panel.buckets = [one._replace(weight=one.weight * factors[one.task_index[:, 0]]) for one in self.buckets]
+        return panel
 
     def enough_draws(self, for_long_histories: int) -> int:
         """A person with one choice needs far fewer draws than one with many."""

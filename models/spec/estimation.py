@@ -8,6 +8,8 @@ from .. import limits
 from .expressions import Formula, parse
 from .section import Section
 
+HELD_OUT_SHARE = 0.15
+
 DrawType = Literal["sobol", "halton", "mlhs"]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Part = Annotated[Annotated[float, Field(strict=True, ge=0, lt=1)] | Formula | None, Field(union_mode="left_to_right")]
@@ -37,4 +39,6 @@ class Estimation(Section):
     starts: Annotated[int, Field(ge=1, le=100)] | None = None
     """Starting points to try. Each family has its own default."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    replicates: Literal[0] | Annotated[int, Field(ge=3, le=limits.REPLICATES)] | None = None
+    """For intervals; 0 turns them off. A neural family trains again for each, and defaults to 7."""
     split: Split = Split()

@@ -1,11 +1,11 @@
 """The whole spec, and the checks that need no data."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from .data import DataSpec
-from .estimation import Estimation
+from .estimation import HELD_OUT_SHARE, Estimation
 from .expressions import Term, Use, parse, uses_through
 from .labels import column_key
 from .options import AnyOptions, MnlOptions
@@ -33,6 +33,20 @@ class Spec(Section):
     @property
     def named_alternatives(self) -> list[str]:
         return [target for target in self.utilities if target != EVERY]
+
+    def varied(self, model: dict[str, Any], held_out: list[str], with_replicates: bool) -> "Spec":
+        """With another `model`. The `held_out` parts get the usual share unless the spec sets them.
+
+        Another family takes its own draws and starts, and of `fixed` only the whole coefficients.
+        """
+        written = self.model_dump() | {"model": model}
+        estimation = written["estimation"]
+        estimation["split"] |= {part: HELD_OUT_SHARE for part in held_out if estimation["split"][part] is None}
+        estimation["replicates"] = estimation["replicates"] if with_replicates else 0
+        if model["family"] != self.model.family:
+            estimation |= {"draws": None, "starts": None}
+            written |= {"fixed": {name: value for name, value in self.fixed.items() if "." not in name}, "start": {}}
+        return Spec.read(written)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

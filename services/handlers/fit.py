@@ -1,20 +1,25 @@
 """Fit a model and register it."""
 
-import time
 from typing import Any
 
 from ...models.estimation.fit import fit
-from ...models.estimation.outcome import Listener
+from ...models.spec.spec import Spec
 from ..jobs.leases import Lease, LeaseLostError
-from ..jobs.requests import FitRequest
+from ..jobs.requests import FitRequest, JobRequest
 from ..wiring import Services
-
-_REPORT_SECONDS = 0.2
+from .progress import reporter
 
 
 def run_fit(services: Services, lease: Lease, document: dict[str, Any]) -> None:
     request = FitRequest.read(document)
-    model = fit(services.datasets.table(request.dataset), request.spec, _reporter(lease))
+    fit_and_register(services, lease, request, request.spec, {})
+
+
+def fit_and_register(
+    services: Services, lease: Lease, request: JobRequest, spec: Spec, also: dict[str, Any], start: float = 0.0
+) -> None:
+    """`also` goes into the job's result."""
+    model = fit(services.datasets.table(request.dataset), spec, reporter(lease, start))
     manifest = model.manifest
     manifest.lineage.dataset, manifest.lineage.job = request.dataset, lease.job
     services.registry.store(lease.folder, model)
@@ -22,20 +27,7 @@ def run_fit(services: Services, lease: Lease, document: dict[str, Any]) -> None:
     try:
         with lease.succeeding() as (session, job):
             job.model = services.registry.register(session, request.name, lease.folder, manifest)
-            job.result = {"converged": manifest.diagnostics.converged, **summary}
+            job.result = {"converged": manifest.diagnostics.converged, **summary, **also}
     except LeaseLostError:
         services.registry.discard(lease.folder)
         raise
-
-
-def _reporter(lease: Lease) -> Listener:
-    due = 0.0
-
-    def report(progress: float, stage: str) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            if not lease.report(progress, stage):
-                raise LeaseLostError
-            due = time.monotonic() + _REPORT_SECONDS
-
-    return report

@@ -9,8 +9,15 @@ from ...models.errors import TastemixError
 from ..jobs.leases import Lease, LeaseLostError
 from ..wiring import Services
 from .fit import run_fit
+from .selection import run_assessment, run_compare, run_search, run_trial
 
-_HANDLERS = {"fit": run_fit}
+_HANDLERS = {
+    "fit": run_fit,
+    "search": run_search,
+    "trial": run_trial,
+    "compare": run_compare,
+    "assessment": run_assessment,
+}
 
 logger = logging.getLogger(__name__)
 

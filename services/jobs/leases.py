@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, select, update
+from sqlalchemy import ColumnElement, and_, func, select, update
 from sqlalchemy.orm import Session
 
 from ..database import Database, Now
@@ -26,7 +26,12 @@ class Lease:
     def claim(cls, database: Database, job: str, seconds: float) -> "Lease | None":
         """Of all who try, one gets a queued job."""
         taken = update(Job).where(Job.id == job, Job.status == "queued")
-        taken = taken.values(status="running", attempt=Job.attempt + 1, lease_until=Now() + seconds, started_at=Now())
+        taken = taken.values(
+            status="running",
+            attempt=Job.attempt + 1,
+            lease_until=Now() + seconds,
+            started_at=func.coalesce(Job.started_at, Now()),
+        )
         with database.write() as session:
             attempt = session.scalar(taken.returning(Job.attempt))
         return None if attempt is None else cls(database, job, attempt)

@@ -6,6 +6,7 @@ from sqlalchemy import and_, select, update
 
 from ..database import Database, Now
 from ..tables import Job
+from .fan_out import resume_parents
 from .leases import lose
 
 FIRST_RETRY_SECONDS = 3
@@ -15,6 +16,12 @@ _MOST_AT_ONCE = 100
 
 def sweep(database: Database, wake: Callable[[str], bool], max_attempts: int) -> None:
     lose(database, and_(Job.status == "running", Job.lease_until < Now()), max_attempts)
+    publish_due(database, wake)
+
+
+def publish_due(database: Database, wake: Callable[[str], bool]) -> None:
+    """Wake workers for parents whose children have ended, and for jobs whose message may be lost."""
+    resume_parents(database)
     due = select(Job.id, Job.publications).where(Job.status == "queued", Job.publish_at <= Now())
     with database.read() as session:
         waiting = session.execute(due.order_by(Job.created_at).limit(_MOST_AT_ONCE)).all()

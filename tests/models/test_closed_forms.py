@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from tastemix.models import fit
-from tastemix.models.analysis.distribution import LEVELS, Distribution
+from tastemix.models.analysis.distribution import LEVELS, Ranked
 
 from ..surveys import LONG, MODES, UTILITIES, estimates, log_likelihood, long_table, probabilities, spec, wide_table
 
@@ -201,16 +201,20 @@ def test_a_normal_cost_coefficient_has_no_plain_mean_and_nobody_is_dropped():
 @given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.integers(1, 5)), min_size=1, max_size=30))
 def test_weighted_quantiles_are_those_of_repeated_values(pairs):
     values, weights = map(np.array, zip(*pairs, strict=True))
-    distribution = Distribution()
-    distribution.add(values, weights.astype(float))
-    expected = np.quantile(values.repeat(weights), 0.5, method="averaged_inverted_cdf")
-    assert distribution.spread("").median == pytest.approx(expected, abs=1e-9)
+    distribution, repeated = Ranked(values).weighted(weights.astype(float)), values.repeat(weights)
+    assert distribution.spread("").median == pytest.approx(np.median(repeated), abs=1e-9)
+    assert distribution.mean_difference() == pytest.approx(np.abs(repeated[:, None] - repeated).mean(), abs=1e-6)
 
 
-def test_a_large_distribution_keeps_its_mean_and_quantiles():
-    values, distribution = np.random.default_rng(0).normal(1, 2, (30, 100_000)), Distribution()
-    for part in values:
-        distribution.add(part, np.ones_like(part))
-    spread = distribution.spread("")
-    assert (spread.mean, spread.share_positive) == pytest.approx((values.mean(), (values > 0).mean()), rel=1e-9)
-    assert list(spread.quantiles.values()) == pytest.approx(np.quantile(values, LEVELS), rel=5e-4)
+def test_a_summary_of_thousands_of_different_people_keeps_its_accuracy():
+    """Each then takes only a few of the draws."""
+    table = wide_table(people=20_000, tasks=1).with_columns(age=pl.col("id") / 20_000)
+    model = {"family": "mixed_logit", "random": ["b_time"], "shifted": ["b_time"]}
+    fixed = TRUTH | {"b_time.mu": -0.1, "b_time.sigma": 0.04, "b_time.age": 0.05}
+    found = fit(
+        table, spec(model=model, characteristics={"age": "number"}, fixed=fixed, estimation={"draws": 8})
+    ).coefficients()
+    spread, means = found.coefficients["b_time"], -0.1 + 0.05 * table["age"].to_numpy()
+    assert (spread.mean, spread.sd) == pytest.approx((means.mean(), np.hypot(means.std(), 0.04)), rel=3e-3)
+    reached = [stats.norm(means, 0.04).cdf(value).mean() for value in spread.quantiles.values()]
+    assert reached == pytest.approx(LEVELS, abs=2e-3)

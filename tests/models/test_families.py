@@ -38,6 +38,7 @@ VARIANTS = {
     "logit_mixed steps": {"family": "logit_mixed", "basis": "step", "random": {"b_time": {"sign": "negative"}}},
     "logit_mixed splines": {"family": "logit_mixed", "basis": "spline", "order": 2, "correlated": True} | TWO,
     "tastenet": {"family": "tastenet", "random": {"b_time": {"sign": "negative"}, "asc_car": {}}} | SHORT,
+    "tastenet residual": {"family": "tastenet", "residual": True} | TIME | SHORT,
     "neural_net": {"family": "neural_net", "dropout": 0.1} | SHORT,
     "mdn_logit": MDN,
     "mdn_logit joint": MDN | {"mixture": "joint", "l1": 0.1},
@@ -58,7 +59,7 @@ VARIANTS = {
 
 
 def fitted(variant, **estimation):
-    estimation |= {"split": {"validation": 0.15, "test": 0.15}}
+    estimation |= {"replicates": 3, "split": {"validation": 0.15, "test": 0.15}}
     return fit(TABLE, spec(characteristics=TRAITS, model=VARIANTS[variant], estimation=estimation))
 
 
@@ -130,11 +131,36 @@ def test_samples_follow_the_summary(model):
         assert spread.share_positive == 0
 
 
+def test_intervals_surround_their_estimates(model):
+    vot, found = model.vot(uncertainty=True).overall, model.elasticities(attribute="time", uncertainty=True)
+    assert 0 < vot.intervals["mean"][0] < vot.mean < vot.intervals["mean"][1] < 2 * vot.mean
+    low, high = found.intervals["elasticities"]["car"]["car"]
+    assert low < found.elasticities["car"]["car"] < high < 0
+
+
+def test_a_small_step_is_worth_its_slope(model):
+    rows = TABLE.head(5).with_columns(**{f"{mode}_time": 40 for mode in MODES})
+    step = model.wtp(rows, attribute="time", from_=40.0005, to=39.9995, scale=1000).overall
+    assert step.mean == pytest.approx(model.vot(rows).overall.mean, rel=0.01)
+
+
+def test_a_history_of_impatience_raises_the_pull_of_speed(model):
+    trips = TABLE.filter(id=1).with_columns(has_car=1, bus_time=45, car_time=15, walk_time=65, bus_cost=1, car_cost=8)
+    stranger = probabilities(model, trips)[0, 1]
+    driver, rider = (
+        probabilities(model, trips, history=trips.with_columns(mode=pl.lit(mode)))[0, 1] for mode in ("car", "bus")
+    )
+    if model.manifest.spec.model.has_random_tastes:
+        assert rider < stranger < driver
+    else:
+        assert rider == stranger == driver
+
+
 def test_a_saved_model_opens_whole(model, tmp_path):
     model.save(tmp_path)
     loaded = Model.load(tmp_path)
     assert loaded.manifest.model_dump() == model.manifest.model_dump()
-    assert loaded.vot(TABLE) == model.vot()
+    assert loaded.vot(TABLE, uncertainty=True) == model.vot(uncertainty=True)
     with pytest.raises(FileExistsError):
         model.save(tmp_path)
 

@@ -143,6 +143,11 @@ def test_a_fit_that_did_not_converge_says_so_everywhere():
         assert [notice.code for notice in answer.warnings] == ["not_converged"]
 
 
+def test_a_fit_that_did_not_converge_has_no_intervals():
+    with pytest.raises(InputError, match="did not converge"):
+        fit(SEPARATED, spec(LONG, terms={"a": "a", "b": "b"})).vot(uncertainty=True)
+
+
 def test_a_start_with_no_likelihood_fails():
     with pytest.raises(FitError, match="not finite at the start"):
         fit(WIDE_TABLE, spec(model=mixed("negative_lognormal"), start={"b_time.mu": 1000}))

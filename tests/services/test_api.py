@@ -9,9 +9,10 @@ from fastapi.testclient import TestClient
 
 from tastemix.api import examples, guard
 from tastemix.api.app import create_app
-from tastemix.models import fit
+from tastemix.models import compare, fit, search
 from tastemix.services.handlers.run import run_job
 from tastemix.services.jobs.leases import Lease
+from tastemix.services.jobs.sweep import publish_due
 
 from ..conftest import ROOT
 from ..models.test_families import VARIANTS
@@ -33,11 +34,18 @@ def dataset(client):
     return client.post("/datasets", files={"file": ("survey.csv", CSV)}).json()["id"]
 
 
+def work_through(services, queue):
+    """As one worker with one slot would."""
+    while queue:
+        if lease := Lease.claim(services.database, queue.pop(0), 60):
+            run_job(services, lease)
+        publish_due(services.database, lambda job: queue.append(job) or True)
+
+
 def finish(client, body):
     reply = client.post("/jobs", json=body)
     assert reply.status_code == 202, reply.text
-    services = client.app.state.services
-    run_job(services, Lease.claim(services.database, reply.json()["id"], 60))
+    work_through(client.app.state.services, [reply.json()["id"]])
     return client.get(reply.headers["location"]).json()
 
 
@@ -59,7 +67,7 @@ def served(client, ref):
 @on_sqlite
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if " " not in name] + ["mapl regret"])
 def test_every_family_answers_as_the_library_does(client, train, dataset, variant):
-    sections = {"model": VARIANTS[variant], "characteristics": TRAITS}
+    sections = {"model": VARIANTS[variant], "characteristics": TRAITS, "estimation": {"replicates": 3}}
     job, model = train(**sections), fit(wide_table(), spec(**sections))
     assert (job["status"], job["progress"], job["model"]) == ("succeeded", 1, "m:1")
     assert client.get("/models/m/onnx").content == model.graph
@@ -70,11 +78,51 @@ def test_every_family_answers_as_the_library_does(client, train, dataset, varian
     predictions = client.post("/predict", json={"model": "m", "rows": ROWS}).json()["predictions"]
     assert predictions == model.predict(ROWS).records()
     assert (predictions[0]["logsum"] is None) == (variant == "mapl regret")
-    questions = {"coefficients": {"by": "income"}, "vot": {"by": [{"column": "age", "bins": 3}]}}
+    questions = {"coefficients": {"by": "income"}, "vot": {"by": [{"column": "age", "bins": 3}], "uncertainty": True}}
+    questions["wtp"] = {"attribute": "time", "from": 30, "to": 20, "by": "income"}
     for route, options in (questions | {"elasticities": {"attribute": "cost", "by": "age > 40"}}).items():
         reply = client.post(f"/{route}", json={"model": "m"} | options).json()
         assert reply == getattr(model, route)(**options).model_dump() | {"model": "m:1"}
         assert sum(segment["weight"] for segment in reply["segments"]) == reply["weight"] == 900
+    assert client.get(f"/jobs/{job['id']}/report").text.count("<section") >= 6
+
+
+def test_a_search_job_registers_what_the_library_finds(client, dataset):
+    options = {
+        "spec": spec(model=VARIANTS["tastenet"], characteristics=TRAITS, estimation={"replicates": 0}),
+        "trials": 6,
+    }
+    job = finish(client, {"kind": "search", "name": "m", "dataset": dataset} | options)
+    model, trials = search(wide_table(), **options)
+    assert (job["model"], job["result"]["trials"]) == ("m:1", [trial.model_dump() for trial in trials])
+    assert client.get("/models/m/onnx").content == model.graph
+    assert [client.get(f"/jobs{query}").json()["total"] for query in ("", f"?parent={job['id']}")] == [1, 6]
+
+
+def test_a_compare_job_outlives_a_model_that_fails(client, dataset):
+    lognormal = {"family": "mixed_logit", "random": {"b_time": {"distribution": "negative_lognormal"}}}
+    written = spec(model=lognormal, start={"b_time.mu": 1000}, estimation={"replicates": 0})
+    options = {"spec": written, "models": {"broken": lognormal, "logit": {"family": "mnl"}, "net": VARIANTS["mapl"]}}
+    job = finish(client, {"kind": "compare", "name": "m", "dataset": dataset} | options)
+    output = client.get(f"/jobs/{job['id']}/output").json()
+    assert output == compare(wide_table(), **options).model_dump(mode="json")
+    assert (list(output["failures"]), output["baseline"], job["model"]) == (["broken"], "net", None)
+    assert "broken failed" in client.get(f"/jobs/{job['id']}/report").text
+
+
+def test_cancelling_a_job_cancels_its_parts(client, dataset, services):
+    job = client.post("/jobs", json={"kind": "compare", "name": "m", "dataset": dataset, "spec": spec()}).json()["id"]
+    run_job(services, Lease.claim(services.database, job, 60))
+    parts = [part["id"] for part in client.get(f"/jobs?parent={job}").json()["items"]]
+    running = Lease.claim(services.database, parts[0], 60)
+    running.report(0.5, "training")
+    publish_due(services.database, lambda _: True)
+    (waiting,) = client.get("/jobs?status=running").json()["items"]
+    assert (waiting["id"], waiting["progress"]) == (job, 0.5 / len(parts))
+    assert refusal(client.get(f"/jobs/{job}/output")) == (409, "not_succeeded")
+    client.post(f"/jobs/{job}/cancel")
+    assert client.get(f"/jobs?parent={job}&status=cancelled").json()["total"] == len(parts) == 8
+    assert not running.renew(60)
 
 
 def test_datasets(client, dataset):
@@ -136,6 +184,8 @@ def test_mistakes_are_problem_documents(client, train, dataset):
         ("/jobs", job | {"spec": spec(terms={"b": "agee"})}, 422, "unknown_column", "Did you mean 'age'"),
         ("/jobs", job | {"spec": spec(terms={"b": "time +"})}, 422, "invalid_field", "spec.utilities.*.b"),
         ("/jobs", job | {"spec": spec(estimation={"seeds": 1})}, 422, "unknown_field", "spec.estimation.seeds"),
+        ("/jobs", job | {"kind": "tune"}, 422, "invalid_field", "fit, search and compare"),
+        ("/jobs", job | {"kind": "compare", "attribute": "tme"}, 422, "unknown_attribute", "Did you mean 'time'"),
         ("/jobs", job | {"name": "../m"}, 422, "invalid_field", "name"),
         ("/jobs", job | {"dataset": "nope"}, 404, "dataset_not_found", "'nope'"),
         ("/predict", {"model": "m"}, 422, "no_rows", "'rows' or 'dataset'"),

@@ -141,7 +141,11 @@ def test_one_key_gives_one_job(services):
 
 def test_fits_that_end_together_get_their_own_versions(services, monkeypatch):
     model = fit_handler.fit(services.datasets.table(services.datasets.add(CSV, "").id), spec())
-    monkeypatch.setattr(fit_handler, "fit", lambda *_: type(model)(model.manifest.model_copy(deep=True), model.graph))
+    monkeypatch.setattr(
+        fit_handler,
+        "fit",
+        lambda *_: type(model)(model.manifest.model_copy(deep=True), model.graph, model.engine.replicates),
+    )
     leases = [Lease.claim(services.database, submit(services), 60) for _ in range(8)]
     at_once(lambda number: run_job(services, leases[number]))
     assert sorted(versions(services)) == [f"m:{number}" for number in range(1, 9)]

@@ -18,7 +18,7 @@ from .conftest import CSV, eventually, server_url
 
 COMMAND = os.environ.get("TASTEMIX_TEST_COMMAND") or Path(sys.executable).with_name("tastemix")
 ENDLESS = spec(model={"family": "mdn_logit", "steps": 10**6})
-SLOW = spec(model={"family": "mdn_logit", "steps": 2000})
+SLOW = spec(model={"family": "mdn_logit", "steps": 2000}, estimation={"replicates": 0})
 
 
 class Server:
@@ -45,10 +45,10 @@ class Server:
         self.process.wait(60)
         return [process for process in others if alive(process)]
 
-    def submit(self, written, content=CSV):
+    def submit(self, written, content=CSV, **fields):
         dataset = self.http.post("/datasets", files={"file": content}).json()["id"]
         return (
-            self.http.post("/jobs", json={"name": "m", "dataset": dataset, "spec": written})
+            self.http.post("/jobs", json={"name": "m", "dataset": dataset, "spec": written} | fields)
             .raise_for_status()
             .json()["id"]
         )
@@ -103,6 +103,7 @@ def test_swissmetro_from_upload_to_answers_and_across_a_restart(serve):
         answers |= {path: server.http.get(path) for path in ("/datasets", "/jobs", "/models", "/models/m")}
         return {path: reply.raise_for_status().json() for path, reply in answers.items()}
 
+    assert "<svg" in server.http.get("/models/m/report").text
     before = everything()
     assert len(before["/predict"]["predictions"]) == 9
     assert 20 < before["/vot"]["overall"]["median"] < 120  # francs an hour
@@ -137,6 +138,13 @@ def test_cancel_crash_and_stop(serve, request, deployed):
     server.start()
     assert server.wait(job, status="succeeded")["attempt"] == 4
     assert [version["model"] for version in server.http.get("/models").json()["items"]] == ["m:2", "m:1"]
+
+
+def test_one_worker_gets_through_a_search_of_several_rounds(serve):
+    server = serve()
+    written = spec(model={"family": "mdn_logit", "steps": 10}, estimation={"replicates": 0})
+    job = server.wait(server.submit(written, kind="search", trials=6), status="succeeded")
+    assert (job["model"], len(job["result"]["trials"])) == ("m:1", 6)
 
 
 def test_a_job_past_its_deadline_fails_and_a_killed_command_leaves_nothing(serve):

@@ -54,8 +54,16 @@ class TasteNetworkOptions(NeuralOptions):
         return names.coefficients
 
 
-class TastenetOptions(TasteNetworkOptions):
+class ResidualOptions(Section):
+    residual_hidden: Layers = [16, 16]
+    residual_penalty: Penalty = 0.5
+    """Multiplies `l1` and `l2` for the residual networks."""
+
+
+class TastenetOptions(ResidualOptions, TasteNetworkOptions):
     family: Literal["tastenet"]
+    residual: bool = False
+    """Add the hybrid's networks for non-linearity. Signs then no longer bind the marginal utilities."""
 
 
 class MdnLogitOptions(TasteNetworkOptions):
@@ -75,13 +83,10 @@ class MdnLogitOptions(TasteNetworkOptions):
         return list(self.signs(names))
 
 
-class HybridOptions(MdnLogitOptions):
+class HybridOptions(ResidualOptions, MdnLogitOptions):
     family: Literal["hybrid"]  # pyright: ignore[reportIncompatibleVariableOverride]
     residual: Literal["scaling", "additive"] = "scaling"
     """`scaling` also lets each random coefficient multiply a learned bend of its term."""
-    residual_hidden: Layers = [16, 16]
-    residual_penalty: Penalty = 0.5
-    """Multiplies `l1` and `l2` for the residual networks."""
 
     @model_validator(mode="after")
     def _no_signs(self) -> Self:

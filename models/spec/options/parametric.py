@@ -16,8 +16,9 @@ LOGNORMAL_SIGNS = {"lognormal": 1.0, "negative_lognormal": -1.0}
 
 class MnlOptions(Options):
     family: Literal["mnl"]
-    shifted: bool | list[str] | dict[str, list[str]] = False
-    """Coefficients whose mean is linear in the characteristics: all, a list, or each with its own list."""
+    shifted: bool | list[str] | dict[str, list[str]] | None = None
+    """Coefficients whose mean is linear in the characteristics: all, a list, or each with its own list.
+    Left out: none, but in a comparison those that vary."""
     wtp_space: str | None = None
     """The cost coefficient. The others are then estimated as willingness to pay."""
 

@@ -1,0 +1,33 @@
+"""Fill a template. Everything is escaped but the charts, which escape their own text."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value + 0:.{digits}g}"
+    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
+def percent(value: float | None) -> str:
+    return number(None) if value is None else f"{value:.1%}"
+
+
+_ENVIRONMENT = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.filters |= {"number": number, "percent": percent}
+
+
+def render(template: str, **values: Any) -> str:
+    return _ENVIRONMENT.get_template(template).render(values)

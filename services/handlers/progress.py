@@ -1,0 +1,22 @@
+"""Write a fit's progress to its job, and stop the fit once the job is no longer this attempt's."""
+
+import time
+
+from ...models.estimation.outcome import Listener
+from ..jobs.leases import Lease, LeaseLostError
+
+_REPORT_SECONDS = 0.2
+
+
+def reporter(lease: Lease, start: float = 0.0) -> Listener:
+    """The fit takes the job's progress from `start` to 1."""
+    due = 0.0
+
+    def report(share: float, stage: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            if not lease.report(start + (1 - start) * share, stage):
+                raise LeaseLostError
+            due = time.monotonic() + _REPORT_SECONDS
+
+    return report
