@@ -44,7 +44,7 @@ class Reversal(Estimates):
     """Those that stand out enough to be a finding."""
     verdict: str
 
-    def judge(self, replicates: Sequence[Self], degrees_of_freedom: float) -> None:
+    def judge(self, replicates: Sequence[Self]) -> None:
         named = self.groups
         self.groups = [group for group in named if sum(group in one.groups for one in replicates) * 2 > len(replicates)]
         if self.groups != named:

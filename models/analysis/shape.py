@@ -11,12 +11,13 @@ from scipy.signal import find_peaks
 
 from ..manifest import Record
 from .distribution import Distribution
-from .uncertainty import Estimates, half_width
+from .uncertainty import LEVEL, Estimates
 
 _POINTS = 240
 _SMOOTHING = 4  # in points
 _PROMINENCE = 0.03  # of the highest peak
-_VALLEY_LEVEL = 0.95
+_DIP = 0.15  # a valley lies this share below the lower of the highest points on its two sides
+_FEWEST_REPLICATES = 5
 
 
 class Mode(Record):
@@ -35,7 +36,7 @@ class Polarisation(Estimates):
     modes: list[Mode]
     """Of the fitted distribution. They are findings only as far as `peaks_supported` says."""
     peaks_supported: int | None = None
-    """One more than the valleys that the replicates confirm. Null where no claim can be made."""
+    """One more than the valleys that recur in 90% of the replicates. Null where no claim can be made."""
     polarised: bool | None = None
     verdict: str
     _grid: list[float] = PrivateAttr([])
@@ -61,7 +62,7 @@ class Polarisation(Estimates):
             found._grid, found._density, found._testable = grid.tolist(), density.tolist(), no_claim is None
         return found
 
-    def judge(self, replicates: Sequence[Self], degrees_of_freedom: float) -> None:
+    def judge(self, replicates: Sequence[Self]) -> None:
         if not self._grid or not all(one._grid for one in replicates):
             return
         grid, density = np.array(self._grid), np.array(self._density)
@@ -72,17 +73,16 @@ class Polarisation(Estimates):
             mode.frequency = float(np.mean([any(start < m.value < end for m in one.modes) for one in replicates]))
         if not self._testable:
             return
+        if len(replicates) < _FEWEST_REPLICATES:
+            self.verdict = f"Testing peaks takes at least {_FEWEST_REPLICATES} replicates, so these are no finding."
+            return
 
-        def dips(valley: int, peak: int) -> bool:
-            depth, again = density[peak] - density[valley], others[:, peak] - others[:, valley]
-            return min(depth, again.mean()) > half_width(depth, again, degrees_of_freedom, _VALLEY_LEVEL)
-
-        count, highest = 1, peaks[0]
-        for valley, peak in zip(valleys, peaks[1:], strict=True):
-            if dips(valley, highest) and dips(valley, peak):
-                count, highest = count + 1, peak
-            elif density[peak] > density[highest]:
-                highest = peak
+        count, start, curves = 1, 0, np.vstack([density, others])
+        for valley in valleys:
+            rim = np.minimum(curves[:, start:valley].max(axis=1), curves[:, valley:].max(axis=1))
+            dips = rim - curves[:, valley] > np.maximum(_DIP * rim, _PROMINENCE * density.max())
+            if dips[0] and dips[1:].mean() >= LEVEL:
+                count, start = count + 1, valley
         self.peaks_supported, self.polarised = count, count > 1
         self.verdict = (
             f"The data supports {count} separate peaks." if count > 1 else "The data supports no more than one peak."

@@ -23,7 +23,7 @@ class Estimates(Record):
     intervals: dict[str, Any] | None = None
     """With `uncertainty`: the 90% interval of each estimate beside it, as [low, high], in the same shape."""
 
-    def judge(self, replicates: Sequence[Any], degrees_of_freedom: float) -> None:
+    def judge(self, replicates: Sequence[Any]) -> None:
         """Fill in whatever else only replicates can tell."""
 
 
@@ -58,7 +58,7 @@ def _attach(value: Any, replicates: list[Any], freedom: float) -> None:
         if isinstance(child, BaseModel | dict | list):
             _attach(child, [other.get(key) for other in others], freedom)
     if isinstance(value, Estimates) and all(others):
-        value.judge(replicates, freedom)
+        value.judge(replicates)
         value.intervals = {
             name: _interval(getattr(value, name), [other[name] for other in others], freedom, _range_of(name))
             for name in value.estimated

@@ -70,7 +70,7 @@ def maximise(
     )
     warnings = _warnings(undetermined, family.may_diverge, diagnostics)
     maximum = optimum.log_likelihood * panel.weight_scale
-    return Outcome(parameters, covariance, len(optimum.values), maximum, diagnostics, warnings)
+    return Outcome(parameters, covariance, len(optimum.values), maximum, diagnostics, warnings, likelihood)
 
 
 def _search(stages: list[Likelihood], training: Training, progress: Progress) -> list[Point]:

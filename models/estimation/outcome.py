@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..errors import Problem
 from ..manifest import Covariance, Diagnostics, Parameter
+from .likelihood import Likelihood
 
 Listener = Callable[[float, str], None]  # the share of the work that is done, and the stage
 
@@ -17,6 +18,7 @@ class Outcome(NamedTuple):
     maximum: float | None  # the training log-likelihood, where one was maximised on fixed draws
     diagnostics: Diagnostics
     warnings: list[Problem]
+    likelihood: Likelihood | None = None  # the one that was maximised
 
 
 class Progress:

@@ -11,6 +11,7 @@ from ..families.parametric import ParametricFamily
 from ..kernel.panel import Panel
 from ..manifest import Uncertainty
 from ..spec.spec import Spec
+from .likelihood import Likelihood
 from .minibatch import train
 from .outcome import Outcome, Progress
 
@@ -25,8 +26,14 @@ def asymptotic(family: ParametricFamily, training: Training, outcome: Outcome) -
 
     With a pair per parameter, the draws have exactly that covariance.
     """
-    asked, covariance = training.spec.estimation.replicates, outcome.covariance
-    if asked == 0 or covariance is None or not covariance.parameters or not outcome.diagnostics.converged:
+    asked, covariance, likelihood = training.spec.estimation.replicates, outcome.covariance, outcome.likelihood
+    if (
+        asked == 0
+        or covariance is None
+        or likelihood is None
+        or not covariance.parameters
+        or not outcome.diagnostics.converged
+    ):
         return None
     size = len(covariance.parameters)
     pairs = -(-asked // 2) if asked else min(max(size, 8), _MOST_EXACT)
@@ -37,12 +44,27 @@ def asymptotic(family: ParametricFamily, training: Training, outcome: Outcome) -
     errors = np.sqrt(np.maximum(matrix.diagonal(), np.finfo(float).tiny))
     values, vectors = np.linalg.eigh(matrix / errors / errors[:, None])
     steps = normal @ (vectors * np.sqrt(values.clip(min=0))).T * errors * np.sqrt(1 - 0.5 / pairs)
-    replicates = np.tile(family.theta.detach().cpu().numpy(), (2 * pairs, 1))
-    replicates[:, [family.names.index(name) for name in covariance.parameters]] += np.concatenate([steps, -steps])
+    theta, steps = family.theta.detach().cpu().numpy()[0], np.concatenate([steps, -steps])
+    if family.may_diverge:
+        steps = _reined_in(likelihood, theta[likelihood.free], steps, np.array(covariance.classical))
+    replicates = np.tile(theta, (2 * pairs, 1))
+    replicates[:, likelihood.free] += steps
     freedom = _EXACT_FREEDOM if pairs >= size else pairs
     if covariance.cluster:
         freedom = min(freedom, len(np.unique(training.cluster[training.parts["train"]])) - 1)
     return replicates, Uncertainty(method="asymptotic", replicates=2 * pairs, degrees_of_freedom=freedom)
+
+
+def _reined_in(likelihood: Likelihood, values: np.ndarray, steps: np.ndarray, classical: np.ndarray) -> np.ndarray:
+    """Shorten the steps that the data rules out. In the logit of a small probability, the likelihood is flat at
+    the estimate and then falls off a cliff that the Hessian does not show."""
+    top, errors = likelihood(values)[0], np.sqrt(np.maximum(classical.diagonal(), np.finfo(float).tiny))
+    information = np.linalg.pinv(classical / errors / errors[:, None], hermitian=True)
+    for step in steps:
+        allowed = (step / errors) @ information @ (step / errors) + 1  # twice the fall that the Hessian expects
+        while not top - likelihood(values + step)[0] <= allowed:
+            step *= 0.7
+    return steps
 
 
 def bootstrap_size(spec: Spec) -> int:

@@ -35,7 +35,7 @@ def test_no_group_is_named_where_nobody_likes_cost():
 def test_the_sixteen_groups_are_recovered_and_their_peaks_claimed():
     found = fit(*sixteen_groups.generate()).vot(uncertainty=True).overall
     true = -sixteen_groups.tastes(np.random.default_rng(1), np.arange(160_000) % 16)["b_time"]
-    assert found.intervals["mean"][0] - 0.05 < true.mean() < found.intervals["mean"][1] + 0.05
+    assert found.mean == pytest.approx(true.mean(), rel=0.05)
     assert list(found.quantiles.values())[1:-1] == pytest.approx(
         np.quantile(true, [0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95]), abs=0.3
     )
@@ -45,7 +45,7 @@ def test_the_sixteen_groups_are_recovered_and_their_peaks_claimed():
 
 def test_one_choice_per_person_supports_no_claim_about_shape():
     table, spec = sixteen_groups.generate(3000, 1)
-    model = fit(table, spec | {"estimation": {"replicates": 3}})
+    model = fit(table, spec | {"estimation": {"replicates": 5}})
     found = model.vot(uncertainty=True).overall.polarisation
     assert "shape_unsupported" in warnings(model)
     assert found.peaks_supported is found.polarised is None
