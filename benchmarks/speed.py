@@ -1,18 +1,19 @@
 """Time whole fits beside xlogit in one run. Ours include the checks, three kinds of errors, scoring and export."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 import polars as pl
 from xlogit import MixedLogit
 
-from tastemix.models import Model, fit
+from tastemix.models import fit
 from tastemix.models.truths import four_utilities
 
-from .common import ELECTRICITY_TERMS, Spec, electricity, show, swissmetro, timed
+from .common import ELECTRICITY_TERMS, Spec, T, electricity, show, swissmetro, timed
 
 REPEATS = 3
+POINT = {"estimation": {"replicates": 0}}
 
 
 def peer(
@@ -26,14 +27,14 @@ def peer(
     return model.loglikelihood, seconds
 
 
-def ours(table: pl.DataFrame, spec: Spec) -> tuple[Model, float]:
-    """The median of a few fits."""
-    runs = [timed(lambda: fit(table, spec)) for _ in range(REPEATS)]
+def typical(work: Callable[[], T]) -> tuple[T, float]:
+    """The median seconds of a few runs."""
+    runs = [timed(work) for _ in range(REPEATS)]
     return runs[0][0], statistics.median(seconds for _, seconds in runs)
 
 
 def row(label: str, table: pl.DataFrame, spec: Spec, theirs: tuple[float, float], same_model: bool) -> list[str]:
-    model, seconds = ours(table, spec)
+    model, seconds = typical(lambda: fit(table, spec))
     likelihoods = f"{model.manifest.metrics['train'].log_likelihood:,.1f} / {theirs[0]:,.1f}" if same_model else ""
     return [label, f"{seconds:.2f}", f"{theirs[1]:.1f}", f"{theirs[1] / seconds:.1f}x", likelihoods]
 
@@ -45,7 +46,8 @@ def rows() -> Iterator[list[str]]:
     for draw_type in ("sobol", "halton"):
         mixed = spec | {"model": {"family": "mixed_logit"}, "estimation": {"draws": 1000, "draw_type": draw_type}}
         yield row(f"Electricity mixed logit, 6 normals, 1,000 {draw_type} draws", table, mixed, theirs, True)
-    yield row("Swissmetro MDN-Logit, against that xlogit fit", *swissmetro(), theirs, False)
+    table, spec = swissmetro()
+    yield row("Swissmetro MDN-Logit point fit, against that xlogit fit", table, spec | POINT, theirs, False)
 
     table, spec = four_utilities.generate("independent")
     table = table.with_columns(situation=pl.col("person") * 100 + pl.col("task"))
@@ -54,9 +56,30 @@ def rows() -> Iterator[list[str]]:
     mixed = {"model": {"family": "mixed_logit", "random": ["b1", "b2"]}, "estimation": {"draws": 500}}
     yield row("10,000 people x 10 tasks, mixed logit, 500 draws", table, spec | mixed, theirs, True)
     yield row(
-        "MAPL on the same data, against that xlogit fit", table, spec | {"model": {"family": "mapl"}}, theirs, False
+        "MAPL point fit on the same data, against that xlogit fit",
+        table,
+        spec | POINT | {"model": {"family": "mapl"}},
+        theirs,
+        False,
     )
+
+
+def answers() -> Iterator[list[str]]:
+    table, spec = swissmetro()
+    point = typical(lambda: fit(table, spec | POINT))[1]
+    model, whole = timed(lambda: fit(table, spec))
+    seconds = {
+        "Fit with the default bootstrap": whole,
+        "`vot` on the training data": typical(model.vot)[1],
+        "`vot` with intervals": typical(lambda: model.vot(uncertainty=True))[1],
+        "`coefficients`": typical(model.coefficients)[1],
+        "`elasticities`": typical(lambda: model.elasticities(attribute="time"))[1],
+        "`predict`, 10,692 rows": typical(lambda: model.predict(table, filter=spec["data"]["filter"]).records())[1],
+        "`report`": typical(model.report)[1],
+    }
+    return ([label, f"{taken:.2f}", f"{taken / point:.2f}"] for label, taken in seconds.items())
 
 
 if __name__ == "__main__":
     show("Seconds to fit", ["Fit", "tastemix", "xlogit", "Ratio", "Log-likelihood, ours / theirs"], rows())
+    show("Swissmetro MDN-Logit", ["Work", "Seconds", "In point fits"], answers())

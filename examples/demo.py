@@ -86,13 +86,16 @@ def show_predictions(client: httpx.Client, random: np.random.Generator) -> None:
 
 
 def show_value_of_time(client: httpx.Client, random: np.random.Generator) -> None:
-    fitted = post(client, "/vot", json={"model": "demo"})["overall"]
+    fitted = post(client, "/vot", json={"model": "demo", "uncertainty": True})["overall"]
     everybody = np.arange(TRUE_PEOPLE) % len(sixteen_groups.GROUPS)
     true = -sixteen_groups.tastes(random, everybody)["b_time"]  # the cost coefficient is -1
-    table = Table("", "fitted", "true", title="Value of time across people")
-    table.add_row("mean", f"{fitted['mean']:.2f}", f"{true.mean():.2f}")
+    table = Table("", "fitted", "90% interval", "true", title="Value of time across people")
+    rows = [("mean", fitted["mean"], fitted["intervals"]["mean"], true.mean())]
     for level, value in fitted["quantiles"].items():
-        table.add_row(f"{float(level):.0%} are below", f"{value:.2f}", f"{np.quantile(true, float(level)):.2f}")
+        interval = fitted["intervals"]["quantiles"][level]
+        rows.append((f"{float(level):.0%} are below", value, interval, np.quantile(true, float(level))))
+    for label, value, (low, high), truth in rows:
+        table.add_row(label, f"{value:.2f}", f"{low:.2f} to {high:.2f}", f"{truth:.2f}")
     console.print(table)
 
 

@@ -1,7 +1,7 @@
 """`tastemix serve` as real processes, with real Celery."""
 
-import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,6 +14,7 @@ import pytest
 
 from ..conftest import ROOT, public_file
 from ..surveys import spec
+from ..test_docs import code_block
 from .conftest import CSV, eventually, server_url
 
 COMMAND = os.environ.get("TASTEMIX_TEST_COMMAND") or Path(sys.executable).with_name("tastemix")
@@ -45,8 +46,8 @@ class Server:
         self.process.wait(60)
         return [process for process in others if alive(process)]
 
-    def submit(self, written, content=CSV, **fields):
-        dataset = self.http.post("/datasets", files={"file": content}).json()["id"]
+    def submit(self, written, **fields):
+        dataset = self.http.post("/datasets", files={"file": CSV}).json()["id"]
         return (
             self.http.post("/jobs", json={"name": "m", "dataset": dataset, "spec": written} | fields)
             .raise_for_status()
@@ -84,26 +85,30 @@ def serve(tmp_path):
             assert server.stop(signal.SIGTERM) == []
 
 
-def test_swissmetro_from_upload_to_answers_and_across_a_restart(serve):
-    content, written = (
-        public_file("swissmetro.dat").read_bytes(),
-        json.loads((ROOT / "examples/swissmetro.json").read_text()),
-    )
+def test_swissmetro_from_upload_to_answers_and_across_a_restart(serve, tmp_path):
     server = serve()
-    job = server.wait(server.submit(written, content), status="succeeded")
+    shutil.copy(public_file("swissmetro.dat"), tmp_path)
+    shutil.copy(ROOT / "examples" / "swissmetro.json", tmp_path)
+    script = code_block("examples/README.md", "sh").replace("localhost:8000", f"127.0.0.1:{server.port}")
+    printed = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    assert printed.count('{"model":"swissmetro:1"') == 4
+    assert "<svg" in (tmp_path / "report.html").read_text()
+
+    (job,) = server.http.get("/jobs").json()["items"]
     questions = {
         "/predict": {"dataset": job["dataset"], "filter": "ID == 1"},
         "/coefficients": {},
-        "/vot": {"scale": 60},
+        "/vot": {"scale": 60, "uncertainty": True},
         "/elasticities": {"attribute": "time"},
     }
 
     def everything():
-        answers = {path: server.http.post(path, json={"model": "m"} | body) for path, body in questions.items()}
-        answers |= {path: server.http.get(path) for path in ("/datasets", "/jobs", "/models", "/models/m")}
+        answers = {
+            path: server.http.post(path, json={"model": "swissmetro"} | body) for path, body in questions.items()
+        }
+        answers |= {path: server.http.get(path) for path in ("/datasets", "/jobs", "/models", "/models/swissmetro")}
         return {path: reply.raise_for_status().json() for path, reply in answers.items()}
 
-    assert "<svg" in server.http.get("/models/m/report").text
     before = everything()
     assert len(before["/predict"]["predictions"]) == 9
     assert 20 < before["/vot"]["overall"]["median"] < 120  # francs an hour
