@@ -78,5 +78,7 @@ class Model:
                 file.write(content)
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Model":
-        return cls.from_files(lambda name: Path(folder, name).read_bytes())
+    def load(cls, folder: str | Path, training_table: Any = None) -> "Model":
+        """With its training table, it can summarise that population and make a report."""
+        table = None if training_table is None else lambda: training_table
+        return cls.from_files(lambda name: Path(folder, name).read_bytes(), table)

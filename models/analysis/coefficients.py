@@ -123,11 +123,13 @@ class _Source:
 
     def _distributions(self, tasks: np.ndarray) -> list[Distribution]:
         profiles, weight = self._profiles, self._choices.weight[tasks, None]
-        cloud, found = profiles.cloud(profiles.weights(tasks, weight + 0 * self._splits[0][tasks])), []
+        every_cell = np.broadcast_to(weight, profiles.of_cell[tasks].shape)
+        cloud, found = profiles.cloud(profiles.weights(tasks, every_cell)), []
         for quantity, split in enumerate(self._splits):
             weights, slopes = profiles.weights(tasks, weight * split[tasks]), profiles.slopes[:, quantity]
             if slopes[:, :-1].any():
-                found.append(Ranked(cloud.values(quantity).ravel()).weighted(cloud.weights(weights).ravel()))
+                own = cloud if profiles.is_covered(weights, cloud) else profiles.cloud(weights)
+                found.append(Ranked(own.values(quantity).ravel()).weighted(own.weights(weights).ravel()))
             else:
                 found.append(Ranked(slopes[:, -1]).weighted(weights))
         return found

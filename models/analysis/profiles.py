@@ -14,6 +14,7 @@ from .tastes import Tastes
 
 _CLOUD = 2**16  # points, where profiles weigh the same
 _LARGEST_CLOUD = 2**20
+_ENOUGH = 2**13
 
 
 class Cloud(NamedTuple):
@@ -53,12 +54,16 @@ class Profiles(NamedTuple):
         """Each profile's weight, from the weights [N,J] of the tasks' cells."""
         return np.bincount(self.of_cell[tasks].ravel(), cell_weights.ravel(), len(self.slopes))
 
+    def is_covered(self, weights: np.ndarray, cloud: Cloud) -> bool:
+        """Whether a wider population's cloud has enough points for these weights. It may not for a rare alternative."""
+        points = _effective(weights) * cloud.shares.shape[1] if weights.any() else np.inf
+        return points >= _ENOUGH or cloud.shares.shape[1] >= self.tastes.noise.shape[1]
+
     def cloud(self, weights: np.ndarray) -> Cloud:
         """A few profiles each take all the draws. Thousands take turns with balanced parts of them, which
         gives their summary the same accuracy at a fraction of the cost."""
         members, draws = np.flatnonzero(weights), self.tastes.noise.shape[1]
-        effective = weights.sum() ** 2 / (weights @ weights)
-        affordable = max(min(_CLOUD / effective, _LARGEST_CLOUD / len(members)), 1)
+        affordable = max(min(_CLOUD / _effective(weights), _LARGEST_CLOUD / len(members)), 1)
         count = min(draws, 2 ** int(np.log2(affordable)))
         parts = min(draws // count, len(members)) if self.tastes.divisible else 1
 
@@ -74,6 +79,11 @@ class Profiles(NamedTuple):
 
             found += in_chunks(work, members[number::parts], count if self.tastes.divisible else draws)
         return Cloud(self.slopes, *map(np.concatenate, zip(*found, strict=True)))
+
+
+def _effective(weights: np.ndarray) -> float:
+    """How many profiles of equal weight these are worth."""
+    return float(1 / np.square(weights / weights.sum()).sum())
 
 
 def _resampled(numbers: np.ndarray, factors: np.ndarray, shares: np.ndarray, count: int) -> tuple[np.ndarray, ...]:

@@ -15,7 +15,6 @@ CLEAR = 0.25  # of the typical slope; a normal's tail crosses zero by less
 _NOTABLE = 0.05  # share that is clearly reversed
 _STANDS_OUT = 2.5  # times the share among everybody else
 _SMALLEST_GROUP = 0.02
-_FEW_VALUES = 5
 
 
 class GroupReversal(Estimates):
@@ -59,17 +58,13 @@ def _finding(groups: list[NamedGroup]) -> str:
 
 
 def characteristic_groups(choices: Choices) -> dict[str, Labels]:
-    """Each characteristic of the model as groups: its levels, its few values, or thirds."""
+    """Each characteristic of the model as groups: its levels, or quarters."""
     groups = {}
     for column, values in zip(choices.inputs.context, choices.context.T, strict=True):
         if column.characteristic and column.levels is not None:
             groups[column.name] = Labels(values.astype(int), column.levels)
         elif column.characteristic:
-            distinct, codes = np.unique(values, return_inverse=True)
-            few = len(distinct) <= _FEW_VALUES
-            groups[column.name] = (
-                Labels(codes, [f"{one:g}" for one in distinct]) if few else quantile_bins(values, choices.weight, 3)
-            )
+            groups[column.name] = quantile_bins(values, choices.weight, 4)
     return groups
 
 

@@ -77,5 +77,9 @@ def _labels(choices: Choices, cut: Cut) -> Labels:
 
 
 def quantile_bins(values: np.ndarray, weights: np.ndarray, bins: int) -> Labels:
+    """Where there are no more values than bins, each is its own."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    if len(distinct) <= bins:
+        return Labels(codes, [f"{value:g}" for value in distinct])
     edges = np.unique(Ranked(values).weighted(weights).quantiles(np.arange(1, bins) / bins))
     return Labels(np.searchsorted(edges, values), [f"up to {edge:g}" for edge in edges] + [f"over {edges[-1]:g}"])

@@ -140,8 +140,11 @@ class _Question:
         ratios = Ratios(attribute.ravel(), cost.ravel(), self.rule)
 
         def report(cells: np.ndarray) -> Ratio:
-            weights = cloud.weights(profiles.weights(tasks, cells * enters)).ravel()
-            return ratios.report(weights, cells.sum(), cells[~enters].sum())
+            weights, own, own_ratios = profiles.weights(tasks, cells * enters), cloud, ratios
+            if not profiles.is_covered(weights, cloud):
+                own = profiles.cloud(weights)
+                own_ratios = Ratios(own.values(0).ravel(), own.values(1).ravel(), self.rule)
+            return own_ratios.report(own.weights(weights).ravel(), cells.sum(), cells[~enters].sum())
 
         def beyond(values: np.ndarray, limit: float) -> np.ndarray:
             """The part of each task's weight whose values are above the limit."""

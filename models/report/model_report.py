@@ -69,12 +69,11 @@ def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
 
 
 def _cuts(engine: Engine) -> dict[str, Any]:
-    """How to group people by each characteristic: by level, by value if it is 0 or 1, or in quarters."""
+    """How to group people by each characteristic: by level, or in quarters."""
     cuts: dict[str, Any] = {}
     for column in engine.inputs.context:
         if column.characteristic and len(column.levels or []) <= _MOST_GROUPS:
-            by_value = column.levels is not None or ((column.low, column.high) == (0, 1))
-            cuts[column.name] = quote(column.name) if by_value else {"column": column.name, "bins": 4}
+            cuts[column.name] = quote(column.name) if column.levels else {"column": column.name, "bins": 4}
     return cuts
 
 

@@ -44,13 +44,10 @@ class Candidates(Focus):
     def specs(self) -> dict[str, Spec]:
         models = {label: self._with_shifts(options) for label, options in self.models.items()} or self._default_models()
         models.setdefault(self.baseline, {"family": "mapl"})
-        specs = {
+        return {
             label: self.spec.varied(model, ["validation", "test"], with_replicates=label == self.baseline)
             for label, model in models.items()
         }
-        if not self.models:  # with the characteristics, this network would also pick up systematic heterogeneity
-            specs[LADDER["none", True]].characteristics = {}
-        return specs
 
     def _with_shifts(self, options: Any) -> dict[str, Any]:
         """Parametric baselines get means that are linear in the characteristics, unless they say otherwise."""
@@ -72,7 +69,7 @@ class Candidates(Focus):
             {"family": "mnl"},
             {"family": "tastenet"} | random,
             {"family": "mdn_logit"} | random,
-            {"family": "neural_net"},
+            {"family": "neural_net", "personal": False},
             {"family": "tastenet", "residual": True} | random,
             {"family": "hybrid"} | random,
         ]

@@ -81,7 +81,8 @@ class Search(Section):
         left = min(self.trials, 1 + math.prod(map(len, self.space.values()))) - len(done)
         size = min(left, _ROUND) if self.method == "tpe" else left
         tried, found = [trial.options for trial in done], [] if done else [{}]
-        for study.sampler in [*samplers, optuna.samplers.RandomSampler(seed)]:
+        for sampler in [*samplers, optuna.samplers.RandomSampler(seed)]:  # TPE may keep repeating itself
+            study.sampler = sampler
             for _ in range(_TRIES * size):
                 if len(found) >= size:
                     break

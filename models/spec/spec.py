@@ -46,6 +46,9 @@ class Spec(Section):
         if model["family"] != self.model.family:
             estimation |= {"draws": None, "starts": None}
             written |= {"fixed": {name: value for name, value in self.fixed.items() if "." not in name}, "start": {}}
+        costs = {model.get("wtp_space"), getattr(self.model, "wtp_space", None)}
+        if len(costs) > 1:  # a willingness to pay is no coefficient, unless it is 0
+            written["fixed"] = {name: value for name, value in written["fixed"].items() if name in costs or not value}
         return Spec.read(written)
 
     @model_validator(mode="after")

@@ -218,3 +218,13 @@ def test_a_summary_of_thousands_of_different_people_keeps_its_accuracy():
     assert (spread.mean, spread.sd) == pytest.approx((means.mean(), np.hypot(means.std(), 0.04)), rel=3e-3)
     reached = [stats.norm(means, 0.04).cdf(value).mean() for value in spread.quantiles.values()]
     assert reached == pytest.approx(LEVELS, abs=2e-3)
+
+
+def test_a_rare_alternative_gets_draws_of_its_own():
+    table = wide_table(people=20_000, tasks=1).with_columns(has_car=(pl.col("id") == 1) | (pl.col("mode") == "car"))
+    fixed = TRUTH | {"b_time.mu": -0.08, "b_time.sigma": 0.04, "b_log": -1}
+    model = {"family": "mixed_logit", "random": ["b_time"]}
+    fitted = fit(table, spec(model=model, terms={"b_log": "log(time)"}, fixed=fixed, estimation={"draws": 8}))
+    rows = table.with_columns(pl.col("bus_time") + pl.col("id") / 20_000, has_car=pl.col("id") == 1)
+    found = fitted.vot(rows).alternatives["car"]
+    assert (found.mean, found.sd) == pytest.approx(((0.08 + 1 / table["car_time"][0]) / 0.4, 0.1), rel=1e-3)

@@ -158,9 +158,9 @@ def test_a_history_of_impatience_raises_the_pull_of_speed(model):
 
 def test_a_saved_model_opens_whole(model, tmp_path):
     model.save(tmp_path)
-    loaded = Model.load(tmp_path)
+    loaded = Model.load(tmp_path, TABLE)
     assert loaded.manifest.model_dump() == model.manifest.model_dump()
-    assert loaded.vot(TABLE, uncertainty=True) == model.vot(uncertainty=True)
+    assert loaded.vot(uncertainty=True) == model.vot(uncertainty=True)
     with pytest.raises(FileExistsError):
         model.save(tmp_path)
 

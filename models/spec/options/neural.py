@@ -113,6 +113,11 @@ class UtilityNetworkOptions(NeuralOptions):
 
 class NeuralNetOptions(UtilityNetworkOptions):
     family: Literal["neural_net"]
+    personal: bool = True
+    """Whether the network sees the characteristics."""
+
+    def characteristics_used(self, listed: list[str]) -> list[str]:
+        return listed if self.personal else []
 
 
 class MaplOptions(UtilityNetworkOptions):
