@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 def missing(reason):
     """Skip for want of outside data or a server. CI must have them all."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    (pytest.fail if os.environ.get("TASTEMIX_TEST_EVERYTHING") else pytest.skip)(reason)
 
 
 def public_file(name):

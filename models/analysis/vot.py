@@ -135,7 +135,7 @@ class _Question:
     def _summary(self, profiles: Profiles, shares: np.ndarray, tasks: np.ndarray) -> dict[str, Any]:
         choices, enters = self.choices, self.attribute.enters[tasks]
         in_full = choices.weight[tasks, None] * choices.available[tasks]
-        cloud = profiles.cloud(profiles.weights(tasks, in_full))
+        split, cloud = in_full * shares[tasks], profiles.cloud(profiles.weights(tasks, in_full))
         attribute, cost = cloud.values(0), cloud.values(1)
         ratios = Ratios(attribute.ravel(), cost.ravel(), self.rule)
 
@@ -152,15 +152,14 @@ class _Question:
             by_profile[cloud.members] = (cloud.shares * (values > limit)).sum(axis=1)
             return (by_profile[profiles.of_cell[tasks]] * split * enters).sum(axis=1)
 
-        split = in_full * shares[tasks]
-        own = (
+        each = (
             (name, in_full * (choices.grid.alternative[tasks] == code))
             for name, code in listed_alternatives(choices).items()
         )
         return {
             "weight": choices.weight[tasks].sum(),
             "overall": report(split),
-            "alternatives": {name: report(cells) for name, cells in own if cells.any()},
+            "alternatives": {name: report(cells) for name, cells in each if cells.any()},
             "sign_reversed": self._reversals(tasks, attribute, cost, beyond),
         }
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..spec.labels import to_number
+from ..spec.labels import LARGEST_NUMBER, to_number
 
 _WORDS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 
@@ -35,12 +35,14 @@ class Column:
         """NaN where a cell is empty or is not a finite number."""
         if self.texts is not None:
             return self.labels().translate(lambda text: _WORDS.get(text.casefold(), to_number(text)), math.nan)
-        return np.where(np.isfinite(self.values), self.values, np.nan)
+        return np.where(np.abs(self.values) < LARGEST_NUMBER, self.values, np.nan)
 
     def labels(self) -> Labels:
         if self.texts is not None:
             return Labels(self.values, self.texts)
-        distinct, codes = np.unique(self.values, return_inverse=True)
+        distinct, codes = np.unique(
+            self.numbers() if self.values.dtype.kind == "f" else self.values, return_inverse=True
+        )
         names = [_plain(value) for value in distinct[~np.isnan(distinct)].tolist()]
         return Labels(np.where(codes < len(names), codes, -1), names)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from unicodedata import normalize
 
+LARGEST_NUMBER = 1e100  # anything larger counts as infinite, so that squares stay finite
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -13,7 +14,7 @@ def to_number(text: str) -> float:
         value = float(text)
     except ValueError:
         return math.nan
-    return value if math.isfinite(value) and "_" not in text else math.nan
+    return value if abs(value) < LARGEST_NUMBER and "_" not in text else math.nan
 
 
 def label_key(label: object) -> str:

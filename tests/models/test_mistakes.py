@@ -40,6 +40,7 @@ REFUSED = [
     (wide(bus_time=None), spec(), "bad_cell", "'bus_time' is empty in row 7"),
     (wide(bus_time="12 min"), spec(), "bad_cell", r"'bus_time' is not a number \('12 min'\) in row 7"),
     (wide(bus_cost=float("inf")), spec(), "bad_cell", "'bus_cost' is not a number"),
+    (wide(bus_cost=-1e308), spec(), "bad_cell", "'bus_cost' is not a number"),
     (wide(id=None), spec(), "bad_cell", "'id' is empty in row 7"),
     (wide(age=None), spec(data={"filter": "age != 6"}), "bad_cell", "'age' is empty in row 7"),
     (wide(has_car=2), spec(), "not_a_condition", "availability.car.*is 2 in row 7"),
