@@ -1,15 +1,12 @@
 import os
 from functools import cache
-from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 
+from benchmarks.common import DATA
 from tastemix.models import read_table
-
-ROOT = Path(__file__).parent.parent
-PUBLIC_DATA = Path(os.environ.get("TASTEMIX_PUBLIC_DATA", ROOT.parent / "shared" / "data"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -21,9 +18,9 @@ def missing(reason):
 
 
 def public_file(name):
-    if not (PUBLIC_DATA / name).exists():
+    if not (DATA / name).exists():
         missing(f"{name} is not in TASTEMIX_PUBLIC_DATA")
-    return PUBLIC_DATA / name
+    return DATA / name
 
 
 @cache

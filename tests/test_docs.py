@@ -4,9 +4,8 @@ import json
 import re
 import shutil
 
+from benchmarks.common import ROOT
 from tastemix.api.examples import SPEC
-
-from .conftest import ROOT
 
 
 def code_block(page, language):

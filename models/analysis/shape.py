@@ -85,7 +85,7 @@ class Polarisation(Estimates):
                 count, start = count + 1, valley
         self.peaks_supported, self.polarised = count, count > 1
         self.verdict = (
-            f"The data supports {count} separate peaks." if count > 1 else "The data supports no more than one peak."
+            f"The replicates confirm {count} separate peaks." if count > 1 else "The replicates confirm only one peak."
         )
         if count < len(peaks):
             self.verdict += f" The fit shows {len(peaks)}, but the other valleys come and go between replicates."

@@ -37,12 +37,10 @@ def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress:
     return likelihood.theta(point.values), point.log_likelihood
 
 
-def maximise(
-    family: ParametricFamily, training: Training, panel: Panel, progress: Progress, precision: torch.dtype | None = None
-) -> Outcome:
+def maximise(family: ParametricFamily, training: Training, panel: Panel, progress: Progress) -> Outcome:
     spec, estimation = training.spec, training.spec.estimation
     count = (estimation.draws or spec.model.default_draws) if family.noise else 1
-    precision = precision or _precision(family)
+    precision = _precision(family)
     draws = Draws(family.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
     counts = [stage for stage in _EARLY_STAGES if stage * 3 // 2 <= count] + [count]
     family.to(panel.device)

@@ -3,9 +3,14 @@
 import json
 import math
 
+import numpy as np
 import pytest
+import torch
 
+from benchmarks import swissmetro
+from benchmarks.common import ROOT, losses, with_model
 from tastemix.models import fit
+from tastemix.models.estimation import maximum_likelihood
 
 from ..conftest import public_file, public_table
 from ..surveys import estimates, log_likelihood
@@ -195,3 +200,33 @@ def test_latent_classes_reach_the_best_known_optimum(name):
     model = fit(table, spec)
     assert log_likelihood(model) == pytest.approx(reference["recomputed"]["log_likelihood"], abs=1e-3)
     assert 2 <= model.manifest.diagnostics.starts_at_best <= model.manifest.diagnostics.starts
+
+
+def test_float32_blocks_give_float64s_estimates_and_errors(monkeypatch):
+    _, table, spec, _ = on_published_draws("electricity_mixed_panel_100")
+    single = fit(table, spec)
+    monkeypatch.setattr(maximum_likelihood, "_precision", lambda _: torch.float64)
+    double = fit(table, spec)
+    assert estimates(single) == pytest.approx(estimates(double), rel=1e-4)
+    for field in ("std_error", "robust_std_error"):
+        assert estimates(single, field) == pytest.approx(estimates(double, field), rel=2e-3)
+
+
+def test_tastenet_on_its_published_split():
+    public_file("swissmetro_tastenet_split.csv")
+    published = references()["swissmetro_tastenet"]["test_nll_per_choice"]
+    table, spec = swissmetro.row_split()
+    loss = losses(fit(table, swissmetro.published_tastenet(spec)))[1]
+    assert loss <= published["tastenet_mean_of_100_runs"] + published["tastenet_sd_over_runs"]
+
+
+def test_mdn_logit_beats_the_mixed_logit_on_swissmetro():
+    table, spec = public_table("swissmetro.dat"), json.loads((ROOT / "examples" / "swissmetro.json").read_text())
+    mdn, mixed = (
+        np.mean(
+            [losses(fit(table, with_model(spec, spec["model"] | {"family": family}, seed))) for seed in range(6)],
+            axis=0,
+        )
+        for family in ("mdn_logit", "mixed_logit")
+    )
+    assert (mdn <= mixed * [0.98, 0.93]).all()  # panel, marginal

@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 from fastapi.testclient import TestClient
 
+from benchmarks.common import ROOT
 from tastemix.api import examples, guard
 from tastemix.api.app import create_app
 from tastemix.models import compare, fit, search
@@ -14,7 +15,6 @@ from tastemix.services.handlers.run import run_job
 from tastemix.services.jobs.leases import Lease
 from tastemix.services.jobs.sweep import publish_due
 
-from ..conftest import ROOT
 from ..models.test_families import VARIANTS
 from ..surveys import TRAITS, spec, wide_table
 from .conftest import CSV

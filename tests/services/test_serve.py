@@ -12,7 +12,9 @@ import httpx
 import psutil
 import pytest
 
-from ..conftest import ROOT, public_file
+from benchmarks.common import ROOT
+
+from ..conftest import public_file
 from ..surveys import spec
 from ..test_docs import code_block
 from .conftest import CSV, eventually, server_url
