@@ -23,7 +23,7 @@ class Accuracy(NamedTuple):
     difference: float  # the step for the Hessian
 
 
-ACCURACY = {torch.float64: Accuracy(1e-5, 1e-3), torch.float32: Accuracy(5e-3, 2e-2)}
+ACCURACY = {torch.float64: Accuracy(1e-5, 1e-3), torch.float32: Accuracy(1.5e-3, 1e-2)}
 
 
 class Point(NamedTuple):

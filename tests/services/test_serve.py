@@ -1,5 +1,7 @@
 """`tastemix serve` as real processes, with real Celery."""
 
+import json
+import math
 import os
 import shutil
 import signal
@@ -56,6 +58,11 @@ class Server:
             .json()["id"]
         )
 
+    def follow(self, page):
+        """Run a page's last shell example against this server. Returns what it prints."""
+        script = code_block(page, "sh").replace("localhost:8000", f"127.0.0.1:{self.port}")
+        return subprocess.run(["sh", "-ec", script], cwd=self.folder, capture_output=True, text=True, check=True).stdout
+
     def wait(self, job, **fields):
         def reached():
             found = self.http.get(f"/jobs/{job}").json()
@@ -91,8 +98,7 @@ def test_swissmetro_from_upload_to_answers_and_across_a_restart(serve, tmp_path)
     server = serve()
     shutil.copy(public_file("swissmetro.dat"), tmp_path)
     shutil.copy(ROOT / "examples" / "swissmetro.json", tmp_path)
-    script = code_block("examples/README.md", "sh").replace("localhost:8000", f"127.0.0.1:{server.port}")
-    printed = subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    printed = server.follow("examples/README.md")
     assert printed.count('{"model":"swissmetro:1"') == 4
     assert "<svg" in (tmp_path / "report.html").read_text()
 
@@ -145,6 +151,13 @@ def test_cancel_crash_and_stop(serve, request, deployed):
     server.start()
     assert server.wait(job, status="succeeded")["attempt"] == 4
     assert [version["model"] for version in server.http.get("/models").json()["items"]] == ["m:2", "m:1"]
+
+
+def test_the_readme_example(serve, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    low, high = json.loads(serve().follow("README.md"))["overall"]["intervals"]["median"]
+    assert low < 60 * math.exp(-2.7) * math.sqrt(1.6) / 0.5 < high
+    assert "<svg" in (tmp_path / "report.html").read_text()
 
 
 def test_one_worker_gets_through_a_search_of_several_rounds(serve):
