@@ -20,10 +20,10 @@ _STALE_HESSIAN = 0.05  # a step longer than this calls for a new Hessian
 
 class Accuracy(NamedTuple):
     tolerance: float  # of BFGS
-    difference: float  # the step for the Hessian
+    difference: float  # the step for the Hessian; with simulation, wide enough to span the kinks of extreme draws
 
 
-ACCURACY = {torch.float64: Accuracy(1e-5, 1e-3), torch.float32: Accuracy(1.5e-3, 1e-2)}
+ACCURACY = {torch.float64: Accuracy(1e-5, 1e-3), torch.float32: Accuracy(1.5e-3, 2e-2)}
 
 
 class Point(NamedTuple):
