@@ -10,12 +10,18 @@ from fastapi.routing import APIRoute
 from ..models.analysis.focus import Focus
 from ..services.datasets import ID_PATTERN
 from ..services.wiring import Services
+from .lanes import Lanes
 
 
 async def _services(request: Request) -> Services:
     return request.app.state.services
 
 
+async def _lanes(request: Request) -> Lanes:
+    return request.app.state.lanes
+
+
+Laned = Annotated[Lanes, Depends(_lanes)]
 Wired = Annotated[Services, Depends(_services)]
 Id = Annotated[str, Path(pattern=ID_PATTERN)]
 Focused = Annotated[Focus, Query()]

@@ -6,14 +6,25 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
-from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
 from ..models.errors import InputError, TastemixError, TooLargeError
 from ..models.manifest import Notice
-from ..services.errors import ConflictError, NotFoundError
+from ..services.database import DatabaseDown
+from ..services.errors import BusyError, ConflictError, DiskFullError, NotFoundError, StorageError
+from ..services.storage import FULL
 
-_STATUSES = {TooLargeError: 413, InputError: 422, NotFoundError: 404, ConflictError: 409, TastemixError: 500}
+PROBLEM_TYPE = "application/problem+json"
+_STATUSES = {
+    TooLargeError: 413,
+    InputError: 422,
+    NotFoundError: 404,
+    ConflictError: 409,
+    BusyError: 429,
+    DiskFullError: 507,
+    StorageError: 503,
+    TastemixError: 500,
+}
 _MOST_ERRORS = 50
 
 logger = logging.getLogger(__name__)
@@ -34,7 +45,8 @@ def problem(status: int, error: TastemixError) -> Response:
     document = ProblemDocument(
         title=HTTPStatus(status).phrase, status=status, code=error.code, detail=detail, errors=errors
     )
-    return Response(document.model_dump_json(), status, media_type="application/problem+json")
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}.get(status)
+    return Response(document.model_dump_json(), status, headers, PROBLEM_TYPE)
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -54,15 +66,22 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, error: HTTPException) -> Response:
+        if getattr(error.__cause__, "errno", None) in FULL:  # an upload is spooled to a temporary file
+            return problem(507, DiskFullError())
         code = "too_large" if error.status_code == 413 else HTTPStatus(error.status_code).name.lower()
         response = problem(error.status_code, TastemixError(code, error.detail))
         response.headers.update(error.headers or {})
         return response
 
-    @app.exception_handler(OperationalError)
-    async def database_down(_: Request, error: OperationalError) -> Response:
-        logger.error("The database failed: %s", error.orig)
+    async def database_down(_: Request, error: Exception) -> Response:
+        cause = getattr(error, "orig", error)
+        logger.error("The database failed: %s", cause)
+        if getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL" or getattr(cause, "sqlstate", None) == "53100":
+            return problem(507, DiskFullError())
         return problem(503, TastemixError("database_unavailable", "The database is not answering. Try again soon."))
+
+    for kind in DatabaseDown:
+        app.add_exception_handler(kind, database_down)
 
     @app.exception_handler(Exception)
     async def fault(_: Request, error: Exception) -> Response:

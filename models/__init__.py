@@ -3,15 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .data.check import check
-from .data.reading import read_table
-from .errors import FitError, InputError, TastemixError
-from .model import Model
-from .spec.spec import Spec
+from .errors import FitError, InputError, TastemixError, TastemixWarning
 
 if TYPE_CHECKING:
+    from .data.check import check
+    from .data.reading import read_table
+    from .drafting.draft import draft
     from .estimation.fit import fit
+    from .model import Model
     from .selection.fitting import compare, search
+    from .spec.files import read_spec
+    from .spec.spec import Spec
 
 __all__ = [
     "FitError",
@@ -19,17 +21,31 @@ __all__ = [
     "Model",
     "Spec",
     "TastemixError",
+    "TastemixWarning",
     "check",
     "compare",
+    "draft",
     "fit",
+    "read_spec",
     "read_table",
     "search",
 ]
 
-_NEED_TORCH = {"fit": ".estimation.fit", "compare": ".selection.fitting", "search": ".selection.fitting"}
+# Each loads on first use, so that the gateway needs no torch and the client no ONNX Runtime.
+_MODULES = {
+    "Model": ".model",
+    "Spec": ".spec.spec",
+    "check": ".data.check",
+    "compare": ".selection.fitting",
+    "draft": ".drafting.draft",
+    "fit": ".estimation.fit",
+    "read_spec": ".spec.files",
+    "read_table": ".data.reading",
+    "search": ".selection.fitting",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _NEED_TORCH:
+    if name not in _MODULES:
         raise AttributeError(name)
-    return getattr(import_module(_NEED_TORCH[name], __name__), name)
+    return getattr(import_module(_MODULES[name], __name__), name)

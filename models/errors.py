@@ -1,8 +1,12 @@
 """Errors that a user can act on. Each has a stable code and a message that names the cause."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
+
+# Warnings that a fit is not to be trusted. Every answer repeats them.
+DOUBTS = {"not_converged", "too_few_draws", "worse_than_mnl", "starts_disagree", "wrong_sign"}
 
 
 class Problem(NamedTuple):
@@ -38,6 +42,15 @@ class TooLargeError(InputError):
 
 class FitError(TastemixError):
     """Estimation gave no usable model."""
+
+
+class TastemixWarning(UserWarning):
+    """What an answer's `warnings` say, where a data frame has no place for them."""
+
+
+def warn_of(notices: Iterable[Any]) -> None:
+    for notice in notices:
+        warnings.warn(dict(notice)["detail"], TastemixWarning, stacklevel=3)
 
 
 def _restate(error: Mapping[str, Any]) -> Problem:

@@ -1,6 +1,9 @@
 """The stated limits on input. Anything larger is refused before work starts."""
 
 FILE_BYTES = 2 * 2**30  # also after decompression
+WORKBOOK_BYTES = 2**30  # of an xlsx file, unpacked
+TABLE_CELLS = 5 * 10**8  # rows x columns
+SHEET_CELLS = 5 * 10**7
 EXPRESSION_CHARACTERS = 10_000
 EXPRESSION_DEPTH = 50
 VARIABLE_DEPTH = 8  # variables defined through other variables
@@ -18,4 +21,5 @@ TRIALS = 500
 COMPARED_MODELS = 30
 HISTORIES = 5_000  # people in one request
 SEGMENTS = 500
+CHANGES = 200  # in one scenario: attributes, new alternatives, or alternatives named in one field
 REPLY_NUMBERS = 10**7

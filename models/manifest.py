@@ -127,6 +127,21 @@ class Uncertainty(Record):
     degrees_of_freedom: float
 
 
+class Calibration(Record):
+    """Constants added to the utilities so that predicted shares meet observed ones."""
+
+    targets: dict[str, float]
+    before: dict[str, float]
+    """The parent's shares on the same population."""
+    after: dict[str, float]
+    offsets: dict[str, float]
+    """Beyond the fitted utilities. `parameters` and `metrics` still describe the fit without them."""
+    weight: float
+    dataset: str | None = None
+    replicate_offsets: list[list[float]] = []
+    """The graph's `offsets` for each replicate, which meets the targets too."""
+
+
 class Lineage(Record):
     seed: int
     device: str
@@ -148,6 +163,7 @@ class Manifest(Record):
     diagnostics: Diagnostics
     warnings: list[Notice]
     lineage: Lineage
+    calibration: Calibration | None = None
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Manifest":

@@ -3,20 +3,32 @@
 import io
 import json
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from .analysis.calibration import CalibrateQuery, calibrate
 from .analysis.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
 from .analysis.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
 from .analysis.engine import Engine
 from .analysis.focus import Focus
+from .analysis.one_task import OneTask
+from .analysis.population import doubts
 from .analysis.predict import Predictions, PredictQuery, predict
+from .analysis.scenario import ScenarioAnswer, ScenarioQuery, scenario
+from .analysis.simulate import Simulated, SimulateQuery, simulate
 from .analysis.vot import RatioAnswer, VotQuery, WtpQuery, value_of_time, willingness_to_pay
+from .data.columns import loaded
+from .display import Html, Text, summary
+from .errors import warn_of
+from .frames import parameters_frame
 from .manifest import Manifest
+from .standalone import standalone_graph
 
-GRAPH_FILE, MANIFEST_FILE, REPLICATES_FILE = FILES = "model.onnx", "manifest.json", "replicates.npy"
+GRAPH_FILE, MANIFEST_FILE, REPLICATES_FILE = "model.onnx", "manifest.json", "replicates.npy"
 
 
 class Model:
@@ -35,6 +47,10 @@ class Model:
         self.manifest, self.graph = manifest, graph
         self.engine = Engine(manifest, graph, replicates, training_table)
 
+    @cached_property
+    def one_task(self) -> OneTask:
+        return OneTask(self.engine)
+
     def predict(self, table: Any, **options: Any) -> Predictions:
         return predict(self.engine, table, PredictQuery.read(options))
 
@@ -51,11 +67,39 @@ class Model:
     def elasticities(self, table: Any = None, **options: Any) -> ElasticitiesAnswer:
         return elasticities(self.engine, table, ElasticitiesQuery.read(options))
 
-    def report(self, title: str | None = None, **options: Any) -> str:
+    def scenario(self, table: Any = None, **options: Any) -> ScenarioAnswer:
+        return scenario(self.engine, table, ScenarioQuery.read(options))
+
+    def simulate(self, table: Any, **options: Any) -> Simulated:
+        return simulate(self.engine, table, SimulateQuery.read(options))
+
+    def calibrate(self, table: Any = None, **options: Any) -> "Model":
+        """A copy whose predicted shares on the table meet the targets in `shares`."""
+        manifest, graph = calibrate(self.engine, self.graph, table, CalibrateQuery.read(options))
+        return Model(manifest, graph, self.engine.replicates, self.engine.training_table)
+
+    def standalone(self) -> bytes:
+        """An ONNX file that takes the table's own columns."""
+        return standalone_graph(self.manifest, self.graph)
+
+    def parameters(self) -> pl.DataFrame:
+        warn_of(doubts(self.engine))
+        return parameters_frame(self.manifest.model_dump(include={"parameters"}))
+
+    def summary(self) -> Text:
+        """The estimates, the fit and the warnings. With the training data, also how tastes are spread."""
+        can = self.engine.can
+        has_tastes = self.engine.training_table and (can.coefficients or can.sensitivities)
+        return summary(self.manifest.model_dump(), self.coefficients().model_dump() if has_tastes else None)
+
+    def __repr__(self) -> str:
+        return summary(self.manifest.model_dump(), None)
+
+    def report(self, title: str | None = None, **options: Any) -> Html:
         """A self-contained HTML page. `attribute`, `cost` and `scale` say which value of time it shows."""
         from .report.model_report import model_report  # Matplotlib is slow to import
 
-        return model_report(self.engine, Focus.read(options), title)
+        return Html(model_report(self.engine, Focus.read(options), title))
 
     def files(self) -> dict[str, bytes]:
         files = {GRAPH_FILE: self.graph, MANIFEST_FILE: self.manifest.model_dump_json().encode()}
@@ -80,5 +124,6 @@ class Model:
     @classmethod
     def load(cls, folder: str | Path, training_table: Any = None) -> "Model":
         """With its training table, it can summarise that population and make a report."""
+        training_table = loaded(training_table)
         table = None if training_table is None else lambda: training_table
         return cls.from_files(lambda name: Path(folder, name).read_bytes(), table)

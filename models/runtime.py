@@ -1,11 +1,19 @@
 """A model's graph on ONNX Runtime."""
 
+import os
+
 import numpy as np
 import onnx
 import onnxruntime
-from onnx.utils import Extractor
+
+from .graphs import extract
 
 _ERRORS_ONLY = 3
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Runtime:
@@ -22,10 +30,7 @@ class Runtime:
 
     def _open(self, outputs: tuple[str, ...], inputs: tuple[str, ...]) -> onnxruntime.InferenceSession:
         """ONNX Runtime computes every node it is given, so give it only what these outputs need."""
-        part = Extractor(self._model).extract_model(list(inputs), list(outputs))
-        constants = [constant for constant in part.graph.initializer if constant.name not in inputs]
-        part.graph.ClearField("initializer")
-        part.graph.initializer.extend(constants)
+        part = extract(self._model, inputs, outputs)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # requests and chunks are what run in parallel
         options.log_severity_level = _ERRORS_ONLY

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from alembic import command
 from alembic.config import Config
 from pydantic import BaseModel
-from sqlalchemy import Connection, Double, Select, create_engine, event, func, select, text
+from sqlalchemy import Connection, Double, Select, create_engine, event, exc, func, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
@@ -16,6 +16,11 @@ from sqlalchemy.sql.functions import FunctionElement
 
 _MIGRATIONS = Path(__file__).parent.parent / "migrations"
 _MIGRATION_LOCK = 0x7A57E
+# A process that is paused inside a transaction must not keep its locks from the others.
+_POSTGRESQL = {"connect_timeout": 3, "options": "-c idle_in_transaction_session_timeout=30s"}
+
+# What a lost connection, a full pool or a transaction that the server ended raises.
+DatabaseDown = (exc.OperationalError, exc.InternalError, exc.TimeoutError)
 
 T = TypeVar("T")
 
@@ -46,8 +51,8 @@ class Page(BaseModel, Generic[T]):
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.engine = create_engine(url, pool_pre_ping=True)
-        self._sqlite = self.engine.dialect.name == "sqlite"
+        self._sqlite = make_url(url).get_backend_name() == "sqlite"
+        self.engine = create_engine(url, pool_pre_ping=True, connect_args={} if self._sqlite else _POSTGRESQL)
         self.insert = sqlite.insert if self._sqlite else postgresql.insert  # both have ON CONFLICT
         if self._sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)

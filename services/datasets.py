@@ -1,7 +1,6 @@
 """Uploaded tables, stored as Parquet and known by the hash of the uploaded bytes."""
 
 import hashlib
-import io
 from datetime import datetime
 from uuid import uuid4
 
@@ -11,9 +10,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ..models.data.reading import read_table
+from ..models.data.writing import write_parquet
 from ..models.errors import some
 from .database import Database, Page
 from .errors import ConflictError, NotFoundError
+from .orphans import Orphans
 from .storage import Files
 from .tables import UNFINISHED, Dataset, Job, Version
 
@@ -31,39 +32,51 @@ class DatasetView(BaseModel):
 
 
 class Datasets:
-    def __init__(self, database: Database, files: Files) -> None:
-        self._database, self._files = database, files
+    def __init__(self, database: Database, files: Files, orphans: Orphans) -> None:
+        self._database, self._files, self._orphans = database, files, orphans
 
     def add(self, content: bytes, filename: str) -> DatasetView:
         key = hashlib.sha256(content).hexdigest()[:32]
         with self._database.read() as session:
             if stored := session.get(Dataset, key):
                 return DatasetView.model_validate(stored)
-        table, parquet = read_table(content), io.BytesIO()
-        table.write_parquet(parquet)
+        table = read_table(content)
         path = f"datasets/{uuid4().hex}.parquet"  # its own, so that a concurrent delete cannot take it
-        self._files.put(path, parquet.getvalue())
         name = "".join(filter(str.isprintable, filename))[:255]
         row = {"id": key, "filename": name, "rows": table.height, "columns": table.columns, "path": path}
-        with self._database.write() as session:
-            session.execute(self._database.insert(Dataset).values(row).on_conflict_do_nothing())
-            stored = find(session, key)
+        with self._orphans.draft(path):
+            with self._files.writing(path) as file:
+                write_parquet([table], file)
+            with self._database.write() as session:
+                session.execute(self._database.insert(Dataset).values(row).on_conflict_do_nothing())
+                if (stored := find(session, key)).path == path:
+                    self._orphans.adopt(session, path)
         if stored.path != path:
-            self._files.remove(path)
+            self._orphans.remove(path)
         return DatasetView.model_validate(stored)
 
     def get(self, key: str) -> DatasetView:
-        with self._database.read() as session:
-            return DatasetView.model_validate(find(session, key))
+        return DatasetView.model_validate(self.stored(key))
 
     def page(self, offset: int, limit: int) -> Page[DatasetView]:
         newest_first = select(Dataset).order_by(Dataset.created_at.desc(), Dataset.id)
         return self._database.page(newest_first, offset, limit, DatasetView.model_validate)
 
-    def table(self, key: str) -> pl.DataFrame:
+    def stored(self, key: str) -> Dataset:
         with self._database.read() as session:
-            path = find(session, key).path
-        return pl.read_parquet(self._files.get(path))
+            return find(session, key)
+
+    def rows(self, key: str | None) -> int:
+        """0 where there is no such dataset."""
+        with self._database.read() as session:
+            return session.scalar(select(Dataset.rows).where(Dataset.id == key)) or 0
+
+    def table(self, key: str) -> pl.DataFrame:
+        return self.read(self.stored(key))
+
+    def read(self, dataset: Dataset) -> pl.DataFrame:
+        """Needs no database."""
+        return pl.read_parquet(self._files.get(dataset.path))
 
     def delete(self, key: str) -> None:
         with self._database.write() as session:
@@ -74,7 +87,8 @@ class Datasets:
             if users:
                 raise ConflictError("in_use", f"The dataset is needed by {some(users)}. Cancel or delete them first.")
             session.delete(dataset)
-        self._files.remove(dataset.path)
+            self._orphans.abandon(session, dataset.path)
+        self._orphans.remove(dataset.path)
 
 
 def find(session: Session, key: str, lock: bool = False) -> Dataset:

@@ -7,16 +7,17 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from ..models.errors import InputError, some
 from ..models.manifest import Manifest
-from ..models.model import FILES, GRAPH_FILE, MANIFEST_FILE, Model
+from ..models.model import MANIFEST_FILE, Model
 from .database import Database, Page
 from .errors import ConflictError, NotFoundError
+from .orphans import Orphans
 from .storage import Files
-from .tables import Alias, ModelName, Version
+from .tables import UNFINISHED, Alias, Job, ModelName, Version
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 NAME_PATTERN = f"^{_NAME}$"
@@ -44,12 +45,17 @@ class VersionDetail(Manifest, VersionView):
 
 
 class Registry:
-    def __init__(self, database: Database, files: Files) -> None:
-        self._database, self._files = database, files
+    def __init__(self, database: Database, files: Files, orphans: Orphans) -> None:
+        self._database, self._files, self._orphans = database, files, orphans
+
+    def revision(self) -> int:
+        """It changes whenever any ref may have changed its meaning."""
+        with self._database.read() as session:
+            return session.scalar(select(func.sum(ModelName.revision))) or 0
 
     def resolve(self, ref: str) -> Version:
         with self._database.read() as session:
-            return _find(session, ref)
+            return find(session, ref)
 
     def page(self, offset: int, limit: int, name: str | None) -> Page[VersionView]:
         query = select(Version).order_by(Version.name, Version.number.desc())
@@ -62,9 +68,6 @@ class Registry:
     def manifest(self, version: Version) -> Manifest:
         return Manifest.read(json.loads(self._files.get(f"{version.folder}/{MANIFEST_FILE}")))
 
-    def graph(self, version: Version) -> bytes:
-        return self._files.get(f"{version.folder}/{GRAPH_FILE}")
-
     def load(self, version: Version, training_table: Callable[[], Any]) -> Model:
         return Model.from_files(lambda name: self._files.get(f"{version.folder}/{name}"), training_table)
 
@@ -72,14 +75,12 @@ class Registry:
         for name, content in model.files().items():
             self._files.put(f"{folder}/{name}", content)
 
-    def discard(self, folder: str) -> None:
-        self._files.remove(*(f"{folder}/{name}" for name in FILES))
-
     def register(self, session: Session, name: str, folder: str, manifest: Manifest) -> str:
         """Add a stored model as the name's next version, in the caller's transaction."""
         counter = self._database.insert(ModelName).values(name=name, last_version=1)
         counter = counter.on_conflict_do_update(
-            index_elements=[ModelName.name], set_={"last_version": ModelName.last_version + 1}
+            index_elements=[ModelName.name],
+            set_={"last_version": ModelName.last_version + 1, "revision": ModelName.revision + 1},
         )
         number = session.scalars(counter.returning(ModelName.last_version)).one()
         first = not session.scalar(select(func.count()).where(Version.name == name))
@@ -89,27 +90,35 @@ class Registry:
         )
         session.add(version)
         session.flush()
+        self._orphans.adopt(session, folder)
         if first:
             session.add(Alias(name=name, alias=DEFAULT, number=number))
         return version.ref
 
     def delete(self, ref: str) -> None:
         with self._database.write() as session:
-            version = _find(session, ref, lock=True)
+            version = find(session, ref, lock=True)
             if aliases := [alias.alias for alias in version.aliases]:
                 raise ConflictError(
                     "in_use",
                     f"{version.ref} has the alias {some(aliases)}. Move it, or remove it with "
                     f"DELETE /models/{version.name}/aliases/{aliases[0]}.",
                 )
+            if jobs := session.scalars(
+                select(Job.id).where(Job.version == version.ref, Job.status.in_(UNFINISHED))
+            ).all():
+                raise ConflictError(
+                    "in_use", f"{version.ref} is needed by job {some(jobs)}. Wait for it, or cancel it."
+                )
             session.delete(version)
-        self.discard(version.folder)
+            self._orphans.abandon(session, version.folder)
+        self._orphans.remove(version.folder)
 
     def set_alias(self, name: str, alias: str, number: int) -> VersionView:
         if alias == LATEST:
             raise InputError("reserved_alias", f"'{LATEST}' always means the newest version. Choose another alias.")
         with self._database.write() as session:
-            version = _find(session, f"{name}:{number}", lock=True)
+            version = find(session, f"{name}:{number}", lock=True)
             pointer = self._database.insert(Alias).values(name=name, alias=alias, number=number)
             session.execute(pointer.on_conflict_do_update(index_elements=["name", "alias"], set_={"number": number}))
             session.refresh(version)
@@ -117,16 +126,22 @@ class Registry:
 
     def delete_alias(self, name: str, alias: str) -> None:
         with self._database.write() as session:
+            _revise(session, name)
             if not session.scalar(delete(Alias).filter_by(name=name, alias=alias).returning(Alias.alias)):
                 raise NotFoundError("alias_not_found", f"The model '{name}' has no alias '{alias}'.")
 
 
-def _find(session: Session, ref: str, lock: bool = False) -> Version:
+def _revise(session: Session, name: str) -> None:
+    """Lock the name, and tell the caches to look again."""
+    session.execute(update(ModelName).where(ModelName.name == name).values(revision=ModelName.revision + 1))
+
+
+def find(session: Session, ref: str, lock: bool = False) -> Version:
     if not (parts := re.fullmatch(REF_PATTERN, ref)):
         raise InputError("invalid_field", f"model: '{ref[:120]}' is not name, name:3, name@alias or name@latest.")
     name, number, alias = parts[1], parts[2], parts[3] or DEFAULT
     if lock:
-        session.get(ModelName, name, with_for_update=True)
+        _revise(session, name)
     query = select(Version).where(Version.name == name).order_by(Version.number.desc())
     if number:
         wanted = query.where(Version.number == int(number))

@@ -17,5 +17,5 @@ def job_report(services: Services, key: str, focus: Focus) -> str:
     if job.model:
         return version_report(services, job.model, focus)
     if job.kind != "compare":
-        raise ConflictError("no_report", f"This job is a part of job {job.parent}, which has the report.")
+        raise ConflictError("no_report", "Only a comparison, or a job that registered a version, has a report.")
     return Comparison.model_validate(job.result).report(title=f"Comparison: {job.name}")

@@ -1,6 +1,7 @@
 """Settings, read from `TASTEMIX_*` environment variables. The defaults need no other server."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -14,16 +15,30 @@ class Settings(BaseSettings):
     database_url: str | None = None
     broker_url: str | None = None
     files_url: str | None = None
+    host: str = "127.0.0.1"
+    processes: PositiveInt = 1
+    heavy_requests: PositiveInt = 2
+    cached_models: PositiveInt = 32
+    cached_megabytes: PositiveFloat = 512
+    max_queued_jobs: PositiveInt = 1000
+    log_level: Literal["debug", "info", "warning"] = "info"
+    queue: Literal["both", "cpu", "gpu"] = "both"
     concurrency: PositiveInt = 1
     lease_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3
     job_deadline_seconds: PositiveFloat = 24 * 3600
-    cached_models: PositiveInt = 32
+    job_megabytes: PositiveFloat | None = None
+    heartbeat_file: Path | None = None
+    batch_rows: PositiveInt = 500_000
 
     @field_validator("data_dir")
     @classmethod
     def _absolute(cls, folder: Path) -> Path:
         return folder.expanduser().resolve()
+
+    @property
+    def on_loopback(self) -> bool:
+        return self.host in ("127.0.0.1", "localhost", "::1")
 
     def embedded(self, name: str) -> Path:
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

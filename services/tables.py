@@ -42,16 +42,19 @@ class Job(Base):
     kind: Mapped[str]
     request: Mapped[Document]
     dataset: Mapped[str | None] = mapped_column(index=True)  # a finished job outlives its dataset
+    version: Mapped[str | None] = mapped_column(index=True)  # the one that its ref meant when it was accepted
+    device: Mapped[str] = mapped_column(default="cpu")  # `auto` prefers a GPU worker, and `cuda` needs one
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     parent: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     part: Mapped[int | None]  # its place among its parent's children
-    parts: Mapped[int | None]  # how many fits a parent needs in all
+    parts: Mapped[int | None]  # how many a parent needs in all
     status: Mapped[str] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
     error: Mapped[Document | None]
     result: Mapped[Document | None]
     model: Mapped[str | None]
+    output: Mapped[str | None]  # the path of a batch's file
     attempt: Mapped[int] = mapped_column(default=0)  # fences the writes of a worker that lost its lease
     losses: Mapped[int] = mapped_column(default=0)  # attempts that crashed or fell silent
     lease_until: Mapped[float | None]
@@ -73,6 +76,7 @@ class ModelName(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     last_version: Mapped[int]
+    revision: Mapped[int] = mapped_column(default=0)  # rises whenever one of its refs may change its meaning
 
 
 class Version(Base):
@@ -99,3 +103,33 @@ class Alias(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     alias: Mapped[str] = mapped_column(primary_key=True)
     number: Mapped[int]
+
+
+class Key(Base):
+    """A revoked key's row stays, so that revoking the last one does not open the service."""
+
+    __tablename__ = "keys"
+
+    hash: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    scope: Mapped[str]
+    created_at: Mapped[float] = mapped_column(default=Now())
+    revoked_at: Mapped[float | None]
+
+
+class Worker(Base):
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    queues: Mapped[list[str]]
+    alive_until: Mapped[float]
+
+
+class Orphan(Base):
+    """A file or folder that no row points to, yet or any more."""
+
+    __tablename__ = "orphans"
+
+    path: Mapped[str] = mapped_column(primary_key=True)
+    job: Mapped[str | None]  # it is kept until this job has ended
+    keep_until: Mapped[float]

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from benchmarks.common import DATA
 from tastemix.models import read_table
+from tastemix.services.settings import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -26,6 +27,11 @@ def public_file(name):
 @cache
 def public_table(name):
     return read_table(public_file(name))
+
+
+def pytest_configure():
+    for name in [*(f"TASTEMIX_{field.upper()}" for field in Settings.model_fields), "TASTEMIX_URL", "TASTEMIX_KEY"]:
+        os.environ.pop(name, None)  # tests must never reach the developer's own service
 
 
 def pytest_runtest_setup(item):

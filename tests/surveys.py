@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 import numpy as np
+import onnxruntime
 import polars as pl
 
 MODES = ["bus", "car", "walk"]
@@ -77,4 +78,11 @@ def warnings(model):
 
 
 def probabilities(model, table, **options):
-    return model.predict(table, **options).frame().select(MODES).to_numpy()
+    return model.predict(table, **options).frame().select(f"probability_{mode}" for mode in MODES).to_numpy()
+
+
+def run_standalone(model, table):
+    session = onnxruntime.InferenceSession(model.standalone())
+    kinds = {one.name: pl.String if one.type == "tensor(string)" else pl.Float64 for one in session.get_inputs()}
+    columns = table.select(*kinds).cast(kinds).with_columns(pl.col(pl.String).fill_null(""))
+    return session.run(None, {column.name: column.to_numpy() for column in columns})

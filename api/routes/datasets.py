@@ -1,14 +1,16 @@
 from typing import Annotated
 
 from fastapi import APIRouter, UploadFile
+from fastapi.concurrency import run_in_threadpool
 
 from ...models.data.check import Check, check
 from ...models.spec.section import Section
 from ...models.spec.spec import Spec
 from ...services.database import Page
 from ...services.datasets import DatasetView
-from ..dependencies import Id, JsonRoute, Limit, Offset, Wired
+from ..dependencies import Id, JsonRoute, Laned, Limit, Offset, Wired
 from ..examples import SPEC, example
+from ..lanes import rows_in
 
 router = APIRouter(prefix="/datasets", tags=["datasets"], route_class=JsonRoute)
 
@@ -18,9 +20,11 @@ class CheckRequest(Section):
 
 
 @router.post("", status_code=201)
-def upload_dataset(file: UploadFile, services: Wired) -> DatasetView:
-    """CSV, TSV, Parquet, xlsx, or gzip of the first two. The same bytes give the same id."""
-    return services.datasets.add(file.file.read(), file.filename or "")
+async def upload_dataset(file: UploadFile, services: Wired, lanes: Laned) -> DatasetView:
+    """CSV, TSV, Parquet, Arrow, xlsx, or gzip of the first two. The same bytes give the same id."""
+    return await lanes.run(
+        rows_in(file.size or 0), lambda: services.datasets.add(file.file.read(), file.filename or "")
+    )
 
 
 @router.get("")
@@ -40,6 +44,9 @@ def delete_dataset(id: Id, services: Wired) -> None:
 
 
 @router.post("/{id}/check")
-def check_dataset(id: Id, body: Annotated[CheckRequest, example(spec=SPEC)], services: Wired) -> Check:
+async def check_dataset(
+    id: Id, body: Annotated[CheckRequest, example(spec=SPEC)], services: Wired, lanes: Laned
+) -> Check:
     """Check a spec against the table without fitting."""
-    return check(services.datasets.table(id), body.spec)
+    dataset = await run_in_threadpool(services.datasets.stored, id)
+    return await lanes.run(dataset.rows, lambda: check(services.datasets.read(dataset), body.spec))

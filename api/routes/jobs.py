@@ -1,29 +1,35 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, BackgroundTasks, Header, Query, Response
-from fastapi.responses import HTMLResponse
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import HTMLResponse, StreamingResponse
 
+from ...models.data.writing import MEDIA_TYPES
 from ...services.database import Page
 from ...services.datasets import ID_PATTERN
-from ...services.jobs.requests import AnyRequest, JobView, Status
+from ...services.jobs.requests import AnyRequest
+from ...services.jobs.submit import JobView, Status, output_path
 from ...services.reports import job_report
-from ..dependencies import Focused, Id, JsonRoute, Limit, Offset, Wired
+from ..dependencies import Focused, Id, JsonRoute, Laned, Limit, Offset, Wired
 from ..examples import DATASET, SPEC, example
+from ..lanes import HEAVY
 
 router = APIRouter(prefix="/jobs", tags=["jobs"], route_class=JsonRoute)
 
 
 @router.post("", status_code=202)
-def submit_job(
+async def submit_job(
     body: Annotated[AnyRequest, example(name="commute", dataset=DATASET, spec=SPEC)],
     services: Wired,
+    lanes: Laned,
     afterwards: BackgroundTasks,
     response: Response,
     idempotency_key: Annotated[str | None, Header(pattern=r"^[ -~]{1,255}$")] = None,
 ) -> JobView:
-    """The spec is checked against the data first. The same `Idempotency-Key` gives the same job."""
-    job = services.jobs.submit(body, idempotency_key)
-    afterwards.add_task(services.broker.wake, job.id)
+    """The request is checked against the data first. The same `Idempotency-Key` gives the same job."""
+    rows = await run_in_threadpool(services.datasets.rows, body.dataset) if body.kind != "batch" else 0
+    job = await lanes.run(rows, lambda: services.jobs.submit(body, idempotency_key))
+    afterwards.add_task(services.queues.wake, job.id)
     response.headers["Location"] = f"/jobs/{job.id}"
     return job
 
@@ -36,7 +42,7 @@ def list_jobs(
     offset: Offset = 0,
     limit: Limit = 100,
 ) -> Page[JobView]:
-    """Newest first. With `parent`, the parts of one search or comparison."""
+    """Newest first. With `parent`, the parts of one search, comparison or batch."""
     return services.jobs.page(offset, limit, status, parent)
 
 
@@ -50,13 +56,24 @@ def cancel_job(id: Id, services: Wired) -> JobView:
     return services.jobs.cancel(id)
 
 
-@router.get("/{id}/output")
-def get_output(id: Id, services: Wired) -> dict[str, Any] | None:
-    """The result of a job that succeeded."""
-    return services.jobs.succeeded(id).result
+@router.get("/{id}/output", responses={200: {"content": {MEDIA_TYPES["parquet"]: {}, MEDIA_TYPES["csv"]: {}}}})
+def get_output(id: Id, services: Wired) -> Any:
+    """A batch's file, or the result of any other job that succeeded."""
+    if (job := services.jobs.succeeded(id)).kind != "batch":
+        return job.result
+    path, form = output_path(job), job.request["format"]
+    headers = {"Content-Disposition": f'attachment; filename="{job.id}.{form}"'}
+    headers["Content-Length"] = str(services.files.size(path))
+    return StreamingResponse(services.files.blocks(path), headers=headers, media_type=MEDIA_TYPES[form])
+
+
+@router.delete("/{id}/output", status_code=204)
+def delete_output(id: Id, services: Wired) -> None:
+    """Free the space that a batch's file takes."""
+    services.jobs.delete_output(id)
 
 
 @router.get("/{id}/report", response_class=HTMLResponse)
-def get_job_report(id: Id, focus: Focused, services: Wired) -> str:
-    """A comparison's report, or that of the version that a fit or a search registered."""
-    return job_report(services, id, focus)
+async def get_job_report(id: Id, focus: Focused, services: Wired, lanes: Laned) -> str:
+    """A comparison's report, or that of the version that the job registered."""
+    return await lanes.run(HEAVY, lambda: job_report(services, id, focus))

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import HTMLResponse
@@ -8,8 +8,9 @@ from ...models.spec.section import Section
 from ...services.database import Page
 from ...services.registry import NAME_PATTERN, VersionDetail, VersionView
 from ...services.reports import version_report
-from ..dependencies import Focused, JsonRoute, Limit, Offset, Wired
+from ..dependencies import Focused, JsonRoute, Laned, Limit, Offset, Wired
 from ..examples import example
+from ..lanes import HEAVY
 
 router = APIRouter(prefix="/models", tags=["models"], route_class=JsonRoute)
 
@@ -40,22 +41,24 @@ def get_model(ref: Ref, services: Wired) -> VersionDetail:
 
 @router.delete("/{ref}", status_code=204)
 def delete_model(ref: Ref, services: Wired) -> None:
-    """Delete one version. Refused while an alias points to it."""
+    """Delete one version. Refused while an alias points to it, or an unfinished job needs it."""
     services.registry.delete(ref)
-    services.models.forget_refs()
+    services.models.refresh()
 
 
 @router.get("/{ref}/onnx", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
-def download_graph(ref: Ref, services: Wired) -> Response:
-    version = services.registry.resolve(ref)
-    headers = {"Content-Disposition": f'attachment; filename="{version.name}-{version.number}.onnx"'}
-    return Response(services.registry.graph(version), headers=headers, media_type="application/octet-stream")
+def download_graph(ref: Ref, services: Wired, inputs: Literal["arrays", "columns"] = "arrays") -> Response:
+    """With `inputs=columns`, the graph takes the table's own columns."""
+    served = services.models.get(services.registry.resolve(ref).ref)
+    headers = {"Content-Disposition": f'attachment; filename="{served.ref.replace(":", "-")}.onnx"'}
+    graph = served.model.standalone() if inputs == "columns" else served.model.graph
+    return Response(graph, headers=headers, media_type="application/octet-stream")
 
 
 @router.get("/{ref}/report", response_class=HTMLResponse)
-def get_model_report(ref: Ref, focus: Focused, services: Wired) -> str:
+async def get_model_report(ref: Ref, focus: Focused, services: Wired, lanes: Laned) -> str:
     """A self-contained HTML page."""
-    return version_report(services, ref, focus)
+    return await lanes.run(HEAVY, lambda: version_report(services, ref, focus))
 
 
 @router.put("/{name}/aliases/{alias}")
@@ -63,11 +66,11 @@ def set_alias(
     name: Name, alias: AliasName, body: Annotated[AliasRequest, example(version=1)], services: Wired
 ) -> VersionView:
     version = services.registry.set_alias(name, alias, body.version)
-    services.models.forget_refs()
+    services.models.refresh()
     return version
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204)
 def delete_alias(name: Name, alias: AliasName, services: Wired) -> None:
     services.registry.delete_alias(name, alias)
-    services.models.forget_refs()
+    services.models.refresh()

@@ -1,4 +1,4 @@
-"""Datasets, jobs, and models with their versions and aliases."""
+"""Datasets, jobs, models with their versions and aliases, keys, workers and orphaned files."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -24,6 +24,8 @@ def upgrade() -> None:
         sa.Column("kind", sa.String, nullable=False),
         sa.Column("request", sa.JSON, nullable=False),
         sa.Column("dataset", sa.String, index=True),
+        sa.Column("version", sa.String, index=True),
+        sa.Column("device", sa.String, nullable=False),
         sa.Column("idempotency_key", sa.String),
         sa.Column("parent", sa.String, sa.ForeignKey("jobs.id", name="fk_jobs_parent"), index=True),
         sa.Column("part", sa.Integer),
@@ -34,6 +36,7 @@ def upgrade() -> None:
         sa.Column("error", sa.JSON),
         sa.Column("result", sa.JSON),
         sa.Column("model", sa.String),
+        sa.Column("output", sa.String),
         sa.Column("attempt", sa.Integer, nullable=False),
         sa.Column("losses", sa.Integer, nullable=False),
         sa.Column("lease_until", sa.Double),
@@ -49,6 +52,7 @@ def upgrade() -> None:
         "models",
         sa.Column("name", sa.String, nullable=False),
         sa.Column("last_version", sa.Integer, nullable=False),
+        sa.Column("revision", sa.Integer, nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_models"),
     )
     op.create_table(
@@ -72,4 +76,27 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer, nullable=False),
         sa.PrimaryKeyConstraint("name", "alias", name="pk_aliases"),
         sa.ForeignKeyConstraint(["name", "number"], ["versions.name", "versions.number"], name="fk_aliases_name"),
+    )
+    op.create_table(
+        "keys",
+        sa.Column("hash", sa.String, nullable=False),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("scope", sa.String, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("revoked_at", sa.Double),
+        sa.PrimaryKeyConstraint("hash", name="pk_keys"),
+    )
+    op.create_table(
+        "workers",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("queues", sa.JSON, nullable=False),
+        sa.Column("alive_until", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_workers"),
+    )
+    op.create_table(
+        "orphans",
+        sa.Column("path", sa.String, nullable=False),
+        sa.Column("job", sa.String),
+        sa.Column("keep_until", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("path", name="pk_orphans"),
     )

@@ -1,6 +1,7 @@
 """How each coefficient is distributed over a population; or each marginal utility, where utility is not linear."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -21,6 +22,8 @@ from .segments import Segment, SummaryQuery, segments
 from .slopes import find_attribute, own_slopes, per_draw
 from .tastes import History, Tastes, id_key
 from .uncertainty import with_intervals
+
+Shares = Callable[[Engine, Choices], np.ndarray]
 
 
 class CoefficientsQuery(SummaryQuery, PredictQuery):
@@ -75,7 +78,7 @@ def coefficients(engine: Engine, table: Any, query: CoefficientsQuery) -> Coeffi
     history = None if query.history is None else History(engine, choices, query.history, query)
 
     def estimate(replicate: Engine) -> CoefficientsAnswer:
-        source = _Source(replicate, choices, history)
+        source = Quantities(replicate, choices, history, weighting_shares)
         answer = source.answer(groups)
         if replicate is engine and query.draws:
             answer.samples = source.samples(query.draws, query.seed)
@@ -89,19 +92,18 @@ def coefficients(engine: Engine, table: Any, query: CoefficientsQuery) -> Coeffi
     return answer.with_method(engine, query)
 
 
-class _Source:
+class Quantities:
     """The quantities' profiles, and for each quantity how a task's weight is split over its cells."""
 
-    def __init__(self, engine: Engine, choices: Choices, history: History | None) -> None:
-        self._choices, self._tastes, self._linear = (
-            choices,
-            Tastes(engine, choices, history),
-            bool(engine.can.coefficients),
-        )
+    def __init__(self, engine: Engine, choices: Choices, history: History | None, shares: Shares) -> None:
+        self._choices, self._tastes = choices, Tastes(engine, choices, history)
+        self._linear = bool(engine.can.coefficients)
         self.names = engine.can.coefficients or list(engine.can.sensitivities)
         if not self.names:
             raise InputError("unknown_attribute", "This model has no coefficients, and no attribute with a slope.")
-        self._profiles, self._splits = (self._coefficients if self._linear else self._marginal_utilities)(engine)
+        self.profiles, self.splits = (
+            self._coefficients(engine) if self._linear else self._marginal_utilities(engine, shares(engine, choices))
+        )
 
     def _coefficients(self, engine: Engine) -> tuple[Profiles, list[np.ndarray]]:
         choices, (examples, kinds) = self._choices, distinct_rows(self._tastes.keys)
@@ -113,22 +115,22 @@ class _Source:
         engine.check_finite(choices, examples, slopes, terms=False)
         return Profiles(self._tastes, examples, slopes, kinds[:, None]), [np.ones((len(choices), 1))] * len(self.names)
 
-    def _marginal_utilities(self, engine: Engine) -> tuple[Profiles, list[np.ndarray]]:
+    def _marginal_utilities(self, engine: Engine, shares: np.ndarray) -> tuple[Profiles, list[np.ndarray]]:
         """By choice probability, over the alternatives that the attribute enters."""
-        choices, shares = self._choices, weighting_shares(engine, self._choices)
+        choices = self._choices
         attributes = [find_attribute(engine, choices, name) for name in self.names]
         slopes = [own_slopes(engine, choices, np.arange(len(choices)), attribute) for attribute in attributes]
         splits = [_normalised(shares * attribute.enters) for attribute in attributes]
         return Profiles.of_cells(self._tastes, np.stack(slopes, axis=2)), splits
 
     def _distributions(self, tasks: np.ndarray) -> list[Distribution]:
-        profiles, weight = self._profiles, self._choices.weight[tasks, None]
+        profiles, weight = self.profiles, self._choices.weight[tasks, None]
         every_cell = np.broadcast_to(weight, profiles.of_cell[tasks].shape)
         cloud, found = profiles.cloud(profiles.weights(tasks, every_cell)), []
-        for quantity, split in enumerate(self._splits):
+        for quantity, split in enumerate(self.splits):
             weights, slopes = profiles.weights(tasks, weight * split[tasks]), profiles.slopes[:, quantity]
             if slopes[:, :-1].any():
-                own = cloud if profiles.is_covered(weights, cloud) else profiles.cloud(weights)
+                own = profiles.covering(weights, cloud)
                 found.append(Ranked(own.values(quantity).ravel()).weighted(own.weights(weights).ravel()))
             else:
                 found.append(Ranked(slopes[:, -1]).weighted(weights))
@@ -159,7 +161,7 @@ class _Source:
 
     def samples(self, count: int, seed: int) -> dict[str, dict[str, list[float]]]:
         """Where a value differs between a person's tasks or alternatives, a sample is its mean over them."""
-        choices, profiles = self._choices, self._profiles
+        choices, profiles = self._choices, self.profiles
         data, people = choices.tasks.data, choices.people()
         choices.tasks.table.raise_problems()
         order = np.argsort(people, kind="stable")
@@ -168,7 +170,7 @@ class _Source:
         ids, samples = choices.tasks.ids(data.person or data.task, order[starts]), {}
         for tasks, key in zip(np.split(order, starts[1:]), map(id_key, ids), strict=True):
             own, of_cell = np.unique(profiles.of_cell[tasks].ravel(), return_inverse=True)
-            shares = _normalised(np.array([np.bincount(of_cell, split[tasks].ravel()) for split in self._splits]))
+            shares = _normalised(np.array([np.bincount(of_cell, split[tasks].ravel()) for split in self.splits]))
             factors, weights = self._tastes.at(profiles.tasks[own])
             random = np.random.default_rng([seed, int.from_bytes(hashlib.sha256(key.encode()).digest())])
             picked = random.choice(weights.shape[1], count, p=weights.sum(axis=0) / weights.sum())

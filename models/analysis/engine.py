@@ -1,6 +1,5 @@
 """Runs a model's graph on checked tasks, in chunks that stay in the processor's cache."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
@@ -13,12 +12,12 @@ from ..data.design import Design
 from ..errors import InputError
 from ..manifest import Manifest
 from ..noise import serving_counts, serving_noise
-from ..runtime import Runtime
+from ..runtime import Runtime, cores
 
 _CHUNK_ELEMENTS = 2**17
 _SMALLEST_ITEM = 32  # elements; a task is never much cheaper than this
 _REPLICATE_DRAWS = 256
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(cores(), 8)
 
 T = TypeVar("T")
 
@@ -35,11 +34,15 @@ class Engine:
         self.prediction_draws, self.summary_draws = serving_counts(self.can.noise, self.can.equal_weights)
         self._runtime, self._given = Runtime(graph), {}
 
-    def with_parameters(self, parameters: np.ndarray) -> "Engine":
+    def replicate(self, number: int) -> "Engine":
+        """With one of the stored replicates in place of the estimates."""
+        assert self.replicates is not None
         other = copy(self)
         if self.can.equal_weights:  # replicates share their draws, so simulation error cancels from their spread
             other.prediction_draws = min(self.prediction_draws, _REPLICATE_DRAWS)
-        other._given = {"parameters": parameters, "draws": self.noise(other.prediction_draws)}
+        other._given = {"parameters": self.replicates[number], "draws": self.noise(other.prediction_draws)}
+        if (calibration := self.manifest.calibration) and calibration.replicate_offsets:
+            other._given["offsets"] = np.array(calibration.replicate_offsets[number])
         return other
 
     def noise(self, count: int) -> np.ndarray:

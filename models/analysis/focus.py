@@ -1,12 +1,11 @@
 """Which attributes a report or a comparison is about."""
 
-from typing import Annotated, Any
-
-from pydantic import Field
+from typing import Any
 
 from ..errors import InputError, suggest
 from ..spec.labels import column_key
 from ..spec.section import Section
+from .money import Scale
 
 _MOST_ELASTICITIES = 4
 
@@ -16,7 +15,7 @@ class Focus(Section):
     """Of the value of time. Left out: `time`, where the model has it."""
     cost: str | None = None
     """Left out: `cost`, where the model has it."""
-    scale: Annotated[float, Field(gt=0, le=1e12)] = 1.0
+    scale: Scale = 1.0
 
     def vot_options(self, attributes: list[str]) -> dict[str, Any] | None:
         """None where none was asked for and the defaults do not apply."""

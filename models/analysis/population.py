@@ -3,31 +3,35 @@
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from pydantic import Field
 
 from .. import limits
 from ..data.choices import Choices, read_choices
 from ..data.layouts import lay_out
 from ..data.table import Table
-from ..errors import InputError, Problem, TooLargeError
+from ..errors import DOUBTS, InputError, Problem, TooLargeError, warn_of
+from ..frames import answer_frame
 from ..manifest import Notice, Record
-from ..spec.data import Columns
+from ..spec.data import Columns, DataSpec
 from ..spec.expressions import Formula
 from ..spec.section import Section
 from .engine import Engine
 
-# Warnings about the fit that every answer repeats.
-_DOUBTS = {"not_converged", "too_few_draws", "worse_than_mnl", "starts_disagree", "wrong_sign"}
-_FAR = 0.5  # beyond the training range, as a share of its width
 
-
-class Selection(Section):
+class Rows(Section):
     filter: Formula | None = None
-    weight: Formula | None = None
-    """Left out: the training weight on the training data, and 1 on any other table."""
     person: Columns = Field(default=[], examples=[[]])
     """Left out: the spec's person columns, where the table has them."""
     task: Columns = Field(default=[], examples=[[]])
+
+
+class Population(Rows):
+    weight: Formula | None = None
+    """Left out: the training weight on the training data, and 1 on any other table."""
+
+
+class Selection(Population):
     uncertainty: bool = False
     """Give 90% intervals."""
 
@@ -38,6 +42,11 @@ class Answer(Record):
     warnings: list[Notice] = []
     uncertainty: str | None = None
     """How the intervals were made."""
+
+    def frame(self) -> pl.DataFrame:
+        """The main figures as a table: the segments', if there are any."""
+        warn_of(self.warnings)
+        return answer_frame(self.model_dump())
 
     def with_method(self, engine: Engine, selection: Selection) -> Self:
         self.uncertainty = interval_method(engine, selection)
@@ -53,21 +62,29 @@ def interval_method(engine: Engine, selection: Selection) -> str | None:
     )
 
 
-def read_population(
-    engine: Engine, source: Any, selection: Selection, tastes_only: bool = False, with_choices: bool = False
-) -> Choices:
-    """`source` is a table, or None for the training data. With `tastes_only`, it needs only characteristics."""
-    data, inputs = engine.manifest.spec.data, engine.inputs
-    changes: dict[str, Any] = {"filter": None, "weight": selection.weight}
-    if source is None:
-        if engine.training_table is None:
-            raise InputError("no_rows", "Give a table: this model does not have its training data.")
-        source, changes = engine.training_table(), {"weight": selection.weight or data.weight}
-    table = Table(source, data.variables)
+def id_columns(data: DataSpec, table: Table, rows: Rows, tastes_only: bool = False) -> dict[str, list[str]]:
+    """`person` and `task`: those asked for, or else the spec's. Only a long table's task must be there."""
+    found = {}
     for field in ("person", "task"):
         optional = field == "person" or data.layout == "wide" or tastes_only
         known = getattr(data, field)
-        changes[field] = getattr(selection, field) or (known if not optional or all(map(table.has, known)) else [])
+        found[field] = getattr(rows, field) or (known if not optional or all(map(table.has, known)) else [])
+    return found
+
+
+def read_population(
+    engine: Engine, source: Any, selection: Rows, tastes_only: bool = False, with_choices: bool = False
+) -> Choices:
+    """`source` is a table, or None for the training data. With `tastes_only`, it needs only characteristics."""
+    data, inputs = engine.manifest.spec.data, engine.inputs
+    weight = selection.weight if isinstance(selection, Population) else None
+    changes: dict[str, Any] = {"filter": None, "weight": weight}
+    if source is None:
+        if engine.training_table is None:
+            raise InputError("no_rows", "Give a table: this model does not have its training data.")
+        source, changes = engine.training_table(), {"weight": weight or data.weight}
+    table = Table(source, data.variables)
+    changes |= id_columns(data, table, selection, tastes_only)
     if tastes_only:
         context = [column.model_copy(update={"utilities": []}) for column in inputs.context]
         inputs = inputs.model_copy(update={"attributes": [], "context": context})
@@ -83,20 +100,22 @@ def read_population(
     return choices
 
 
-def warnings_for(engine: Engine, choices: Choices) -> list[Notice]:
-    found = [notice for notice in engine.manifest.warnings if notice.code in _DOUBTS]
+def doubts(engine: Engine) -> list[Notice]:
+    return [notice for notice in engine.manifest.warnings if notice.code in DOUBTS]
+
+
+def warnings_for(engine: Engine, choices: Choices, *expressions: str) -> list[Notice]:
+    """`expressions` are the question's own, beside its filter and weight."""
     problems = [] if engine.can.extrapolates else _far_outside(choices)
-    if choices.tasks.data.filter or choices.tasks.data.weight:
-        own = f"{choices.tasks.data.filter} {choices.tasks.data.weight}"
-        problems += [problem for label, problem in choices.tasks.table.unmatched.items() if label in own]
-    return found + Notice.of(problems)
+    own = " ".join(filter(None, [choices.tasks.data.filter, choices.tasks.data.weight, *expressions]))
+    problems += [problem for label, problem in choices.tasks.table.unmatched.items() if own and label in own]
+    return doubts(engine) + Notice.of(problems)
 
 
 def _far_outside(choices: Choices) -> list[Problem]:
     problems = []
     for column, values, needed in choices.columns():
-        margin = _FAR * (column.high - column.low)
-        far = ((values < column.low - margin) | (values > column.high + margin)) & needed
+        far = column.is_far(values) & needed
         if column.levels is None and far.any():
             detail = (
                 f"'{column.name}' is far outside its training range, {column.low:g} to {column.high:g}, in "

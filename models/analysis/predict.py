@@ -1,12 +1,14 @@
 """Choice probabilities and logsums, for strangers or for people whose past choices are known."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
+from .. import limits
 from ..data.choices import Choices
+from ..errors import TooLargeError, warn_of
 from ..manifest import Notice
 from .engine import Engine, joined
 from .population import Selection, check_reply_size, read_population, warnings_for
@@ -15,6 +17,8 @@ from .uncertainty import half_width, replicated
 
 _FEW_TASKS = 1000
 _DRAWS_FOR_SHARES = 32
+
+Layout = Literal["wide", "long"]
 
 
 class PredictQuery(Selection):
@@ -57,9 +61,37 @@ class Predictions:
             for codes, row in zip(grid.alternative[order].tolist(), values[order].tolist(), strict=True)
         ]
 
-    def frame(self) -> pl.DataFrame:
-        """One row per task, with a column for each alternative's probability."""
-        return pl.DataFrame(self.records(), infer_schema_length=None).unnest("probabilities")
+    def frame(self, layout: Layout = "wide", warn: bool = True) -> pl.DataFrame:
+        """Wide: a row per task, with `probability_car` and so on. Long: a row per alternative in a task."""
+        warn_of(self.warnings if warn else [])
+        grid, order = self.choices.grid, self.choices.tasks.order
+        values = {"probability": self.probabilities}
+        if self.half_widths is not None:
+            values["low"] = (self.probabilities - self.half_widths).clip(0, 1)
+            values["high"] = (self.probabilities + self.half_widths).clip(0, 1)
+        rows, slots = np.nonzero(grid.alternative[order] >= 0)
+        tasks, columns = order[rows], {}
+        codes = grid.alternative[tasks, slots]
+        if layout == "long":
+            columns["alternative"] = pl.Series(grid.names).gather(codes)
+            columns |= {name: cells[tasks, slots] for name, cells in values.items()}
+            order = tasks
+        else:
+            check_columns(len(grid.names))
+            for name, cells in values.items():
+                spread = np.zeros((len(grid.names), len(order)))
+                spread[codes, rows] = cells[tasks, slots]
+                columns |= {f"{name}_{label}": column for label, column in zip(grid.names, spread, strict=True)}
+        columns["logsum"] = np.full(len(order), np.nan) if self.logsums is None else self.logsums[order]
+        if self.effective_draws is not None:
+            columns["effective_draws"] = np.array(self.effective_draws, dtype=float)[order]
+        return self.choices.tasks.frame(columns, order)
+
+
+def check_columns(alternatives: int) -> None:
+    if alternatives > limits.ALTERNATIVES:
+        detail = f'Over {limits.ALTERNATIVES:,} alternatives cannot each have a column. Ask for "layout": "long".'
+        raise TooLargeError("too_large", detail)
 
 
 def predict(engine: Engine, table: Any, query: PredictQuery, for_reply: bool = False) -> Predictions:
@@ -103,7 +135,14 @@ def _run_on_all(engine: Engine, choices: Choices, outputs: tuple[str, ...], draw
     return found
 
 
+def probabilities(engine: Engine, choices: Choices) -> np.ndarray:
+    """[N,J], as `/predict` gives them."""
+    return _run_on_all(engine, choices, ("probabilities",), engine.prediction_draws)[0]
+
+
 def weighting_shares(engine: Engine, choices: Choices) -> np.ndarray:
     """Probabilities [N,J] that are only to split many tasks' weights, and so can do with few draws."""
     rough = len(choices) > _FEW_TASKS and engine.can.noise and engine.can.equal_weights
-    return _run_on_all(engine, choices, ("probabilities",), _DRAWS_FOR_SHARES if rough else engine.prediction_draws)[0]
+    if rough:
+        return _run_on_all(engine, choices, ("probabilities",), _DRAWS_FOR_SHARES)[0]
+    return probabilities(engine, choices)

@@ -54,10 +54,11 @@ class Profiles(NamedTuple):
         """Each profile's weight, from the weights [N,J] of the tasks' cells."""
         return np.bincount(self.of_cell[tasks].ravel(), cell_weights.ravel(), len(self.slopes))
 
-    def is_covered(self, weights: np.ndarray, cloud: Cloud) -> bool:
-        """Whether a wider population's cloud has enough points for these weights. It may not for a rare alternative."""
-        points = _effective(weights) * cloud.shares.shape[1] if weights.any() else np.inf
-        return points >= _ENOUGH or cloud.shares.shape[1] >= self.tastes.noise.shape[1]
+    def covering(self, weights: np.ndarray, wider: Cloud) -> Cloud:
+        """A wider population's cloud if it has enough points for these weights. It may not for a rare alternative."""
+        points = _effective(weights) * wider.shares.shape[1] if weights.any() else np.inf
+        enough = points >= _ENOUGH or wider.shares.shape[1] >= self.tastes.noise.shape[1]
+        return wider if enough else self.cloud(weights)
 
     def cloud(self, weights: np.ndarray) -> Cloud:
         """A few profiles each take all the draws. Thousands take turns with balanced parts of them, which

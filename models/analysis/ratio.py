@@ -10,6 +10,7 @@ import numpy as np
 
 from ..manifest import Record
 from .distribution import Ranked, Spread
+from .money import why_undefined
 from .shape import Polarisation
 
 _OTHER_THRESHOLDS = (0.01, 0.025, 0.05, 0.1, 0.2)  # of the typical |dV/dcost|
@@ -73,12 +74,7 @@ class Ratios:
     def __init__(self, attribute: np.ndarray, cost: np.ndarray, rule: Rule) -> None:
         self._rule = rule
         known = np.isfinite(attribute) & np.isfinite(cost)
-        self._reasons = {
-            "cost_does_not_enter": known & (cost == 0),
-            "cost_near_zero": known & (cost != 0) & (np.abs(cost) <= rule.threshold),
-            "cost_positive": known & (cost > rule.threshold),
-            "no_derivative": ~known,
-        }
+        self._reasons = why_undefined(cost, rule.threshold, known)
         negative = known & (cost < 0)
         self._ratio = np.divide(attribute * rule.factor, cost, out=np.zeros_like(cost), where=negative)
         self._defined = Ranked(np.where(negative & (cost < -rule.threshold), self._ratio, np.nan))

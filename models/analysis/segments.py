@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from .. import limits
 from ..data.choices import Choices
 from ..data.columns import Labels
+from ..data.tasks import ranks
 from ..errors import TooLargeError
 from ..manifest import Record
 from ..spec.expressions import Formula, quote
@@ -48,18 +49,18 @@ def segments(choices: Choices, by: list[Cut]) -> list[tuple[dict[str, Any], np.n
     cuts = {cut if isinstance(cut, str) else cut.column: _labels(choices, cut) for cut in by}
     choices.tasks.table.raise_problems()
     weighed = np.flatnonzero(choices.weight > 0)
-    codes = np.stack([labels.codes[weighed] for labels in cuts.values()], axis=1)
-    groups, group_of = np.unique(codes, axis=0, return_inverse=True)
-    if len(groups) > limits.SEGMENTS:
+    group_of = np.zeros(len(weighed), dtype=int)
+    for labels in cuts.values():
+        group_of = ranks(group_of * (len(labels.names) + 1) + labels.codes[weighed] + 1)
+    sizes = np.bincount(group_of)
+    if len(sizes) > limits.SEGMENTS:
         raise TooLargeError(
-            "too_large", f"'by' makes {len(groups):,} segments; the limit is {limits.SEGMENTS}. Use quantile bins."
+            "too_large", f"'by' makes {len(sizes):,} segments; the limit is {limits.SEGMENTS}. Use quantile bins."
         )
+    members = np.split(weighed[np.argsort(group_of, kind="stable")], np.cumsum(sizes)[:-1])
     return [
-        (
-            {name: [*cuts[name].names, None][code] for name, code in zip(cuts, group, strict=True)},
-            weighed[group_of == number],
-        )
-        for number, group in enumerate(groups)
+        ({name: [*labels.names, None][labels.codes[tasks[0]]] for name, labels in cuts.items()}, tasks)
+        for tasks in members
     ]
 
 

@@ -31,7 +31,7 @@ def replicated(engine: Engine, ask: Callable[[Engine], T]) -> list[T]:
     if engine.replicates is None:
         reason = "did not converge" if engine.manifest.diagnostics.converged is False else "has no replicates"
         raise InputError("no_uncertainty", f"This model {reason}, so it has no intervals. See estimation.replicates.")
-    return [ask(engine.with_parameters(parameters)) for parameters in engine.replicates]
+    return [ask(engine.replicate(number)) for number in range(len(engine.replicates))]
 
 
 def half_width(estimate: Any, replicates: Any, degrees_of_freedom: float, level: float = LEVEL) -> Any:

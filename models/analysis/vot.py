@@ -1,16 +1,16 @@
 """Value of time, (dV/dtime) / (dV/dcost), and willingness to pay, its negative, for each task, alternative and draw."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from ..data.choices import Choices
-from ..errors import InputError, Problem, suggest
+from ..errors import Problem
 from ..manifest import Notice, Record
-from ..spec.labels import label_key
 from .engine import Engine
+from .money import NEAR_ZERO, CostSlope, Money, Scale
 from .population import Answer, listed_alternatives, read_population, warnings_for
 from .predict import weighting_shares
 from .profiles import Profiles
@@ -21,27 +21,21 @@ from .slopes import Attribute, Jump, find_attribute, own_slopes
 from .tastes import Tastes
 from .uncertainty import with_intervals
 
-_THRESHOLD = 0.05  # of the training population's median |dV/dcost|
 
-
-class RatioQuery(SummaryQuery):
-    attribute: str
-    cost: str = "cost"
-    cost_of: str | None = None
-    """Take dV/dcost from this alternative, which gives a free mode a value too."""
-    scale: Annotated[float, Field(gt=0, le=1e12)] = 1.0
-    """Multiplies the ratio: 60 turns money per minute into money per hour."""
-    threshold: Annotated[float, Field(ge=0)] | None = None
-    """The ratio is defined where dV/dcost is below minus this. Left out, it comes with the model."""
-
-
-class VotQuery(RatioQuery):
+class RatioOptions(Money):
     attribute: str = "time"
+    scale: Scale = 1.0
+    """Multiplies the ratio: 60 turns money per minute into money per hour."""
 
 
-class WtpQuery(RatioQuery):
+class VotQuery(RatioOptions, SummaryQuery):
+    pass
+
+
+class WtpQuery(VotQuery):
     model_config = ConfigDict(validate_by_name=True)
 
+    attribute: str = Field(...)  # pyright: ignore[reportGeneralTypeIssues]
     from_: float | str | None = Field(default=None, alias="from")
     to: float | str | None = None
     """With `from`: value a whole step of the attribute, such as one level of a category against another."""
@@ -88,23 +82,27 @@ def willingness_to_pay(engine: Engine, table: Any, query: WtpQuery) -> RatioAnsw
     return _Question(engine, choices, query, attribute, -1).answer()
 
 
+def ratio_profiles(engine: Engine, choices: Choices, attribute: Attribute | Jump, cost: CostSlope) -> Profiles:
+    """The numerator and the denominator of every cell."""
+    if isinstance(attribute, Jump):
+        numerator = attribute.differences(engine)
+    else:
+        numerator = own_slopes(engine, choices, np.arange(len(choices)), attribute)
+    denominator = np.broadcast_to(cost.slopes(engine), numerator.shape)
+    return Profiles.of_cells(Tastes(engine, choices), np.stack([numerator, denominator], axis=2))
+
+
 class _Question:
     """What stays the same from one replicate to the next."""
 
     def __init__(
-        self, engine: Engine, choices: Choices, query: RatioQuery, attribute: Attribute | Jump, sign: int
+        self, engine: Engine, choices: Choices, query: VotQuery, attribute: Attribute | Jump, sign: int
     ) -> None:
         self.engine, self.choices, self.query, self.attribute, self.sign = engine, choices, query, attribute, sign
-        self.cost = find_attribute(engine, choices, query.cost)
+        self.cost = CostSlope(engine, choices, query)
         self.segments, self.groups = segments(choices, query.by), characteristic_groups(choices)
-        sensitivity = engine.can.sensitivities[self.cost.name]
-        self.safe, threshold = sensitivity.safe_denominator, query.threshold
-        if threshold is None:
-            threshold = 0.0 if self.safe else _THRESHOLD * sensitivity.typical_slope
-        mean_exists = self.safe or threshold > 0
-        self.rule = Rule(
-            sign * query.scale, threshold, sensitivity.typical_slope, mean_exists, engine.can.no_shape_claim
-        )
+        cost = self.cost
+        self.rule = Rule(sign * query.scale, cost.threshold, cost.typical, cost.mean_exists, engine.can.no_shape_claim)
 
     def answer(self) -> RatioAnswer:
         answer = with_intervals(self.engine, self._estimate, self.query.uncertainty)
@@ -114,18 +112,11 @@ class _Question:
     def _estimate(self, engine: Engine) -> RatioAnswer:
         choices, everyone = self.choices, np.arange(len(self.choices))
         shares = weighting_shares(engine, choices)
-        if isinstance(self.attribute, Jump):
-            numerator = self.attribute.differences(engine)
-        else:
-            numerator = own_slopes(engine, choices, everyone, self.attribute)
-        denominator = own_slopes(engine, choices, everyone, self.cost)
-        if self.query.cost_of is not None:
-            denominator = np.broadcast_to(_borrowed(choices, denominator, self.query.cost_of), numerator.shape)
-        profiles = Profiles.of_cells(Tastes(engine, choices), np.stack([numerator, denominator], axis=2))
+        profiles = ratio_profiles(engine, choices, self.attribute, self.cost)
         return RatioAnswer(
             **self._summary(profiles, shares, everyone),
             threshold=self.rule.threshold,
-            plain_mean_exists=self.safe,
+            plain_mean_exists=self.cost.safe,
             method=self._method(),
             segments=[
                 RatioSegment(group=group, **self._summary(profiles, shares, tasks)) for group, tasks in self.segments
@@ -140,10 +131,9 @@ class _Question:
         ratios = Ratios(attribute.ravel(), cost.ravel(), self.rule)
 
         def report(cells: np.ndarray) -> Ratio:
-            weights, own, own_ratios = profiles.weights(tasks, cells * enters), cloud, ratios
-            if not profiles.is_covered(weights, cloud):
-                own = profiles.cloud(weights)
-                own_ratios = Ratios(own.values(0).ravel(), own.values(1).ravel(), self.rule)
+            weights = profiles.weights(tasks, cells * enters)
+            own = profiles.covering(weights, cloud)
+            own_ratios = ratios if own is cloud else Ratios(own.values(0).ravel(), own.values(1).ravel(), self.rule)
             return own_ratios.report(own.weights(weights).ravel(), cells.sum(), cells[~enters].sum())
 
         def beyond(values: np.ndarray, limit: float) -> np.ndarray:
@@ -170,7 +160,7 @@ class _Question:
         slopes = {"cost": (cost, self.rule.threshold, self.rule.typical_cost)}
         if self.sign > 0:
             typical = can.sensitivities[self.attribute.name].typical_slope
-            slopes["attribute"] = attribute, _THRESHOLD * typical, typical
+            slopes["attribute"] = attribute, NEAR_ZERO * typical, typical
         return {
             name: reversal(
                 self.groups,
@@ -188,7 +178,7 @@ class _Question:
         if self.engine.can.coefficients or isinstance(self.attribute, Jump):
             return []
         problems = []
-        for name, values, enters in (self.attribute, self.cost):
+        for name, values, enters in (self.attribute, self.cost.attribute):
             low, high = self.engine.can.sensitivities[name].usual_range
             weights = self.choices.weight[:, None] * enters
             if (weights * ((values < low) | (values > high))).sum() > weights.sum() / 2:
@@ -207,18 +197,9 @@ class _Question:
             f"task, alternative and draw, where {cost} is below {-self.rule.threshold or 0:.4g}. Quantiles show the "
             "spread over that part of the population, not the uncertainty of the estimate."
         )
-        if self.safe:
+        if self.cost.safe:
             return text
         return (
             f"{text} This model does not keep {cost} away from zero, so the plain mean does not exist and the mean "
             "of the defined part depends on the threshold. Prefer the median."
         )
-
-
-def _borrowed(choices: Choices, slopes: np.ndarray, lender: str) -> np.ndarray:
-    """One alternative's slopes, [N,1,F+1]; 0 in tasks where it is unavailable."""
-    names = choices.grid.names
-    codes = [code for code, name in enumerate(names) if label_key(name) == label_key(lender)]
-    if not codes:
-        raise InputError("unknown_alternative", f"cost_of: '{lender}' is not an alternative. {suggest(lender, names)}")
-    return np.where((choices.grid.alternative == codes[0])[..., None], slopes, 0.0).sum(axis=1, keepdims=True)

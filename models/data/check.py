@@ -7,6 +7,7 @@ import numpy as np
 from .. import limits
 from ..errors import InputError
 from ..manifest import Notice, Record
+from ..spec.files import SpecSource, read_spec
 from ..spec.spec import Spec
 from .training import prepare
 
@@ -23,9 +24,9 @@ class Check(Record):
     warnings: list[Notice] = []
 
 
-def check(table: Any, spec: Spec | dict[str, Any]) -> Check:
+def check(table: Any, spec: SpecSource) -> Check:
     try:
-        training = prepare(table, Spec.read(spec))
+        training = prepare(table, Spec.read(read_spec(spec)))
     except InputError as error:
         return Check(ok=False, errors=Notice.of(error.problems))
     grid, tasks = training.choices.grid, len(training.chosen)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 
 from ..errors import InputError
 from ..spec.labels import LARGEST_NUMBER, to_number
+from .reading import read_table
 
 _WORDS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 
@@ -40,9 +42,10 @@ class Column:
     def labels(self) -> Labels:
         if self.texts is not None:
             return Labels(self.values, self.texts)
-        distinct, codes = np.unique(
-            self.numbers() if self.values.dtype.kind == "f" else self.values, return_inverse=True
-        )
+        if self.values.dtype.kind != "f":
+            distinct, codes = np.unique(self.values, return_inverse=True)
+            return Labels(codes, distinct.tolist())
+        distinct, codes = np.unique(self.numbers(), return_inverse=True)
         names = [_plain(value) for value in distinct[~np.isnan(distinct)].tolist()]
         return Labels(np.where(codes < len(names), codes, -1), names)
 
@@ -52,15 +55,28 @@ class Column:
             return [self.texts[code] if code >= 0 else None for code in self.values.tolist()]
         return [None if math.isnan(value) else _plain(value) for value in self.values.tolist()]
 
+    def series(self) -> pl.Series:
+        """Null where empty. Whole numbers are integers."""
+        if self.texts is not None:
+            return pl.Series([*self.texts, None], dtype=pl.String).gather(self.values)
+        series = pl.Series(self.values, nan_to_null=True)
+        whole = series.cast(pl.Int64, strict=False)
+        return whole if series.dtype.is_float() and whole.eq_missing(series).all() else series
+
 
 def _plain(number: float) -> float:
     return int(number) if isinstance(number, float) and number.is_integer() and abs(number) < 2**63 else number
 
 
 def _text_column(series: pl.Series) -> Column:
-    text = series.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
-    codes = text.rank("dense").cast(pl.Int64).fill_null(0).to_numpy() - 1
-    return Column(codes, text.drop_nulls().unique().sort().to_list())
+    cells = series.cast(pl.String).fill_null("")
+    spellings = cells.unique()
+    tidied = spellings.str.strip_chars().str.normalize("NFC").replace("", None)
+    codes = tidied.rank("dense").cast(pl.Int64).fill_null(0) - 1
+    return Column(
+        cells.replace_strict(spellings, codes, return_dtype=pl.Int64).to_numpy(),
+        tidied.drop_nulls().unique().sort().to_list(),
+    )
 
 
 def from_series(series: pl.Series) -> Column:
@@ -91,10 +107,18 @@ class Source(NamedTuple):
     names: list[str]
     length: int
     read: Callable[[str], Column]
+    positions: np.ndarray | None = None  # of its rows in the user's table, where it is only a part of that
+
+
+def loaded(table: Any) -> Any:
+    return read_table(table) if isinstance(table, str | Path) else table
 
 
 def open_source(table: Any) -> Source:
-    """Open a polars frame, a pandas frame, or a list of rows."""
+    """Open a polars frame, a pandas frame, a list of rows, or the path of a file."""
+    table = loaded(table)
+    if isinstance(table, Source):
+        return table
     if isinstance(table, pl.DataFrame):
         return Source(table.columns, table.height, lambda name: from_series(table[name]))
     if hasattr(table, "iloc"):
@@ -103,7 +127,13 @@ def open_source(table: Any) -> Source:
     if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
         names = list(dict.fromkeys(name for row in table for name in row))
         return Source(names, len(table), lambda name: from_cells([row.get(name) for row in table]))
-    raise InputError("unreadable_table", "Give a polars or pandas frame, or a list of rows. read_table reads a file.")
+    raise InputError("unreadable_table", "Give a polars or pandas frame, a list of rows, or the path of a file.")
+
+
+def as_frame(table: Any) -> pl.DataFrame:
+    """Any table, with the cells that a model would read from it."""
+    source = open_source(table)
+    return pl.DataFrame({name: source.read(name).series() for name in source.names})
 
 
 def _from_pandas(series: Any) -> Column:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -13,6 +14,8 @@ from ..spec.labels import column_key, distinct_labels, label_key
 from ..spec.spec import EVERY, Spec
 from .table import Table
 from .tasks import Grid, Mask, labels_present
+
+_FAR = 0.5  # beyond the training range, as a share of its width
 
 
 class Input(BaseModel):
@@ -28,6 +31,10 @@ class Input(BaseModel):
     @cached_property
     def codes(self) -> dict[str, int]:
         return {label_key(level): code for code, level in enumerate(self.levels or [])}
+
+    def is_far(self, values: Any) -> Any:
+        margin = _FAR * (self.high - self.low)
+        return (values < self.low - margin) | (values > self.high + margin)
 
     def read(self, table: Table, needed: np.ndarray) -> np.ndarray:
         if self.levels is None:
@@ -65,8 +72,13 @@ class Inputs(BaseModel):
             return codes == self.codes[label_key(target)]
         return codes != (self.codes[label_key(self.outside_option)] if self.outside_option else -2)
 
+    def is_read_by(self, column: Input, code: int | None) -> bool:
+        """Whether the utility of the alternative with this code reads the column."""
+        return code is not None and any(self.applies(target, np.array(code)) for target in column.utilities)
+
     def codes_in(self, grid: Grid) -> np.ndarray:
-        return np.array([*(self.codes.get(label_key(name), -1) for name in grid.names), -1])[grid.alternative]
+        known = (self.codes.get(label_key(grid.like.get(name, name)), -1) for name in grid.names)
+        return np.array([*known, -1])[grid.alternative]
 
     def needs(self, grid: Grid) -> Iterator[np.ndarray]:
         """For each attribute and then each context column, the cells [N,J] that some term reads."""

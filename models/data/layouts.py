@@ -28,7 +28,7 @@ def lay_out(whole: Table, data: DataSpec, known: list[str] | None, with_choices:
         grid = _long(table, data, known, with_choices)
         if with_choices and data.outside_option and not keep.all():
             _check_filter_keeps_choices(whole, keep, data)
-    _check_availability(grid)
+    check_availability(grid)
     return grid
 
 
@@ -50,8 +50,7 @@ def _wide(table: Table, data: DataSpec, with_choices: bool) -> Grid:
     conditions = data.availability if isinstance(data.availability, dict) else {}
     available, views = np.ones((len(table), len(names)), dtype=bool), []
     for slot, name in enumerate(names):
-        own = {attribute: texts[name] for attribute, texts in data.attributes.items() if name in texts}
-        views.append(View(table.with_attributes(own), rows, slot))
+        views.append(View(table.with_attributes(data.attributes_of(name)), rows, slot))
         if name in conditions:
             available[:, slot] = table.flags(conditions[name], f"availability.{name}")
     chosen = None
@@ -149,7 +148,7 @@ def _check_size(tasks: int, alternatives: int) -> None:
     check_cells(tasks * alternatives)
 
 
-def _check_availability(grid: Grid) -> None:
+def check_availability(grid: Grid) -> None:
     tasks, nothing = grid.tasks, ~grid.available.any(axis=1)
     if nothing.any():
         tasks.table.report("nothing_available", f"No alternative is available in {tasks.name(nothing)}.")

@@ -1,8 +1,8 @@
-"""A file's bytes as a typed table: CSV or TSV (plain or gzipped), Parquet or xlsx."""
+"""A file's bytes as a typed table: CSV or TSV (plain or gzipped), Parquet, Arrow or xlsx."""
 
 import csv
-import gzip
 import io
+import struct
 import zipfile
 import zlib
 from collections import Counter
@@ -10,9 +10,10 @@ from pathlib import Path
 
 import fastexcel
 import polars as pl
+import pyarrow as pa
 
-from .. import limits
-from ..errors import InputError, TooLargeError, some
+from ..errors import InputError, some
+from . import sizes
 from .cells import with_numbers
 
 _SEPARATORS = ",\t;|"
@@ -21,7 +22,9 @@ _READ_FAILURES = (
     pl.exceptions.PolarsError,
     fastexcel.FastExcelError,
     zipfile.BadZipFile,
-    gzip.BadGzipFile,
+    pa.ArrowException,
+    OSError,  # from gzip and Arrow
+    struct.error,
     zlib.error,
     csv.Error,
     EOFError,
@@ -35,7 +38,7 @@ def read_table(source: bytes | str | Path) -> pl.DataFrame:
         table = _read(content)
     except _READ_FAILURES as error:
         reason = str(error).partition("\n")[0]
-        raise _unreadable(f"The file is damaged, or is not CSV, TSV, Parquet or xlsx: {reason}") from None
+        raise _unreadable(f"The file is damaged, or is not CSV, TSV, Parquet, Arrow or xlsx: {reason}") from None
     if table.is_empty():
         raise _unreadable("The file has no rows of data.")
     return table
@@ -47,12 +50,13 @@ def _unreadable(detail: str) -> InputError:
 
 def _read(content: bytes) -> pl.DataFrame:
     if content.startswith(b"\x1f\x8b"):
-        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limits.FILE_BYTES + 1)
-    _check_size(len(content))
+        content = sizes.unzipped(content)
+    sizes.check_bytes(len(content))
     if content.startswith(b"PAR1"):
-        rows = pl.scan_parquet(io.BytesIO(content)).select(pl.len()).collect().item()
-        _check_size(rows * len(pl.read_parquet_schema(io.BytesIO(content))))
-        return pl.read_parquet(content)
+        sizes.check_parquet(content)
+        return sizes.checked_text(pl.read_parquet(content))
+    if content.startswith((b"\xff\xff\xff\xff", b"ARROW1")):
+        return sizes.checked_text(_arrow(content))
     if content.startswith(b"PK\x03\x04"):
         return with_numbers(_under_header(_spreadsheet_cells(content)), separator=None)
     try:
@@ -63,13 +67,17 @@ def _read(content: bytes) -> pl.DataFrame:
     return _delimited(text)
 
 
-def _check_size(size: int) -> None:
-    if size > limits.FILE_BYTES:
-        raise TooLargeError("too_large", f"Unpacked, the file is over {limits.FILE_BYTES // 2**30} GiB.")
+def _arrow(content: bytes) -> pl.DataFrame:
+    is_file = content.startswith(b"ARROW1")
+    sizes.check_arrow(memoryview(content)[8 * is_file :])  # a file is a stream between a header and a footer
+    table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(content).read_all()
+    sizes.check_cells(table.num_rows * table.num_columns)
+    table.validate(full=True)
+    return pl.DataFrame(table)
 
 
 def _spreadsheet_cells(content: bytes) -> pl.DataFrame:
-    _check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+    sizes.check_workbook(content)
     workbook = fastexcel.read_excel(content)
     sheets = (workbook.load_sheet(name, header_row=None, dtypes="string") for name in workbook.sheet_names)
     tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1]
@@ -88,7 +96,7 @@ def _delimited(text: str) -> pl.DataFrame:
     width = max(widths, default=0)
     if width < 2:
         raise _unreadable("Found no columns. Separate them with commas, semicolons or tabs.")
-    _check_size(width * len(widths))
+    sizes.check_cells(width * len(widths))
     padded = separator * (width - 1) + "\n" + text  # polars takes the width from the first line
     try:
         cells = pl.read_csv(padded.encode(), has_header=False, separator=separator, infer_schema=False).slice(1)

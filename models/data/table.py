@@ -25,6 +25,7 @@ class Table:
         for name in self.source.names:
             self._headers[column_key(name)].append(name)
         self._attributes: dict[str, str] = {}
+        self._changed: dict[str, Column] = {}
         self._plain = self
         self._cache: dict[str, Column] = {}
 
@@ -33,7 +34,8 @@ class Table:
 
     def take(self, keep: np.ndarray) -> "Table":
         subset = copy(self)
-        subset.rows, subset._cache, subset._plain = self.rows[keep], {}, subset
+        subset.rows, subset._plain = self.rows[keep], subset
+        subset._cache = {name: column.take(keep) for name, column in self._cache.items()}
         return subset
 
     def with_attributes(self, attributes: dict[str, str]) -> "Table":
@@ -42,12 +44,20 @@ class Table:
         view._attributes, view._cache = attributes, {}
         return view
 
+    def with_changes(self, changed: dict[str, Column]) -> "Table":
+        """With other values for some attributes. Variables follow them."""
+        view = copy(self)
+        view._changed, view._cache = {column_key(name): column for name, column in changed.items()}, {}
+        return view
+
     def has(self, name: str) -> bool:
         return name in self.variables or column_key(name) in self._headers
 
     def column(self, name: str) -> Column:
         if name not in self._cache:
-            if name in self._attributes:
+            if name not in self.variables and column_key(name) in self._changed:
+                self._cache[name] = self._changed[column_key(name)]
+            elif name in self._attributes:
                 self._cache[name] = self._plain.evaluate(self._attributes[name])
             elif name in self.variables:
                 self._cache[name] = self.evaluate(self.variables[name])
@@ -148,9 +158,13 @@ class Table:
         if unexplained.any():
             self.report("not_finite", f"'{text}' has no finite value in {self.name_rows(unexplained)}.")
 
-    def name_rows(self, which: np.ndarray) -> str:
+    def row_numbers(self, which: np.ndarray) -> np.ndarray:
         """Rows as the user counts them: from 1, without the header."""
-        numbers = self.rows[which] + 1
+        rows, positions = self.rows[which], self.source.positions
+        return (rows if positions is None else positions[rows]) + 1
+
+    def name_rows(self, which: np.ndarray) -> str:
+        numbers = self.row_numbers(which)
         return f"row {numbers[0]}" if len(numbers) == 1 else f"{len(numbers):,} rows ({some(numbers)})"
 
     def report(self, code: str, detail: str) -> None:

@@ -1,14 +1,16 @@
 """The grid of tasks by alternatives, and how values are read into it from the table's rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from .. import limits
-from ..errors import TooLargeError, some
+from ..errors import InputError, TooLargeError, some, suggest
 from ..spec.data import DataSpec
+from ..spec.labels import label_key
 from .table import Table
 
 Mask = Any  # a boolean array; NumPy types `any(axis=...)` too loosely for `np.ndarray`
@@ -37,13 +39,28 @@ class Tasks:
         """Each task's value in the id columns, or else its row number."""
         rows = self.first_row[which]
         if not columns:
-            return (self.table.rows[rows] + 1).tolist()
+            return self.table.row_numbers(rows).tolist()
         cells = [self.table.column(name).take(rows).cells() for name in columns]
         return cells[0] if len(cells) == 1 else [list(parts) for parts in zip(*cells, strict=True)]
 
+    @property
+    def order(self) -> np.ndarray:
+        """The tasks in the order of the table."""
+        return np.argsort(self.first_row)
+
+    def frame(self, columns: dict[str, Any], which: np.ndarray) -> pl.DataFrame:
+        """The ids of some tasks, and then `columns`. An id of several columns is `person_a`, `person_b` and so on."""
+        rows = self.first_row[which]
+        ids = {} if self.data.task else {"task": pl.Series(self.table.row_numbers(rows))}
+        for role, names in (("task", self.data.task), ("person", self.data.person)):
+            for name in names:
+                ids[role if len(names) == 1 else f"{role}_{name}"] = self.table.column(name).take(rows).series()
+        self.table.raise_problems()
+        return pl.DataFrame(ids | columns, nan_to_null=True)
+
     def records(self) -> tuple[np.ndarray, list[dict[str, Any]]]:
         """The tasks in the order of the table, and a record with each one's ids."""
-        order = np.argsort(self.first_row)
+        order = self.order
         records = [{"task": task} for task in self.ids(self.data.task, order)]
         if self.data.person:
             for record, person in zip(records, self.ids(self.data.person, order), strict=True):
@@ -72,12 +89,12 @@ class Tasks:
     def read(self, reader: Reader, needed: Mask, what: str) -> np.ndarray:
         return self.one_per_task(reader(self.table, needed[self.of_row]), what)
 
-    def numbers(self, text: str, field: str) -> np.ndarray:
-        return self.one_per_task(self.table.numbers(text), f"{field} ('{text}')")
+    def numbers(self, text: str, what: str) -> np.ndarray:
+        return self.one_per_task(self.table.numbers(text), f"{what} ('{text}')")
 
-    def units(self, columns: list[str], field: str) -> np.ndarray:
+    def units(self, columns: list[str], what: str) -> np.ndarray:
         """Number the tasks' ids from 0, in order of id."""
-        return self.one_per_task(numbered(self.table, columns), field)
+        return self.one_per_task(numbered(self.table, columns), what)
 
 
 @dataclass
@@ -89,6 +106,19 @@ class Grid:
     chosen: np.ndarray | None  # [N], a slot
     views: list[View]
     added: np.ndarray  # [N,J], true for an outside option with no row of its own
+    like: dict[str, str] = field(default_factory=dict)  # a new alternative to the one whose utility it has
+
+    def code_of(self, name: str, asked_in: str) -> int:
+        """An alternative's position in `names`."""
+        keys = list(map(label_key, self.names))
+        if label_key(name) not in keys:
+            detail = f"{asked_in}: '{name}' is not an alternative. {suggest(name, self.names)}"
+            raise InputError("unknown_alternative", detail)
+        return keys.index(label_key(name))
+
+    def by_alternative(self, cells: np.ndarray, tasks: Any = slice(None)) -> np.ndarray:
+        """Each alternative's sum of a value per cell of these tasks."""
+        return np.bincount(self.alternative[tasks].ravel() + 1, cells.ravel(), len(self.names) + 1)[1:]
 
     def read(self, reader: Reader, needed: np.ndarray, what: str) -> np.ndarray:
         """One attribute of every alternative."""
@@ -105,8 +135,15 @@ def numbered(table: Table, columns: list[str], complete: bool = True) -> np.ndar
     numbers = np.zeros(len(table), dtype=np.int64)
     for name in columns:
         labels = table.labels(name) if complete else table.column(name).labels()
-        numbers = np.unique(numbers * (len(labels.names) + 1) + labels.codes, return_inverse=True)[1]
+        numbers = ranks(numbers * (len(labels.names) + 1) + labels.codes + 1)
     return numbers
+
+
+def ranks(values: np.ndarray) -> np.ndarray:
+    """Each whole number's position among the distinct ones. None may be negative."""
+    if values.max(initial=0) > 4 * len(values):
+        return np.unique(values, return_inverse=True)[1]
+    return np.cumsum(np.bincount(values) > 0)[values] - 1  # counting beats sorting
 
 
 def labels_present(table: Table, column: str, needed: np.ndarray | bool = True) -> list[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import limits
 from ..errors import InputError, Problem, TooLargeError, some, suggest
+from ..spec.estimation import Device
 from ..spec.options.base import Names
 from ..spec.spec import Spec
 from .choices import Choices, read_choices
@@ -18,6 +19,7 @@ from .split import split_tasks
 from .table import Table
 
 _FEW_CLUSTERS = 30
+_WORTH_A_GPU = 2**26  # simulated utilities per pass over the data
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,13 @@ class Training:
     parts: dict[str, np.ndarray]  # train, validation and test to their tasks
     term_scale: np.ndarray  # [K], how much each term typically differs between alternatives
     warnings: list[Problem]
+
+    @property
+    def device(self) -> Device:
+        """The spec's, but `cpu` in place of `auto` where the fit is too small to gain from a GPU."""
+        estimation = self.spec.estimation
+        work = self.choices.available.size * (estimation.draws or self.spec.model.default_draws)
+        return "cpu" if estimation.device == "auto" and work < _WORTH_A_GPU else estimation.device
 
 
 def prepare(table: Any, spec: Spec) -> Training:

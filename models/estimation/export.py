@@ -18,7 +18,6 @@ from ..runtime import Runtime
 from .tracing import Tracer, element_type
 
 TOLERANCE = 1e-6
-_OPSET, _IR_VERSION = 20, 9
 _CHECKED_TASKS = 64
 _REQUIRED = ("attributes", "context", "available")
 _DYNAMIC_AXES = {
@@ -104,16 +103,10 @@ def _trace(family: Family, design: Design, defaults: dict[str, np.ndarray], task
     for name, tensor in outputs.items():
         tracer.node("Identity", tensor, output=name)
 
-    graph = helper.make_graph(
-        tracer.nodes,
-        "tastemix",
+    return tracer.model(
         [_describe(name, tensor, _input_shape(name, tensor)) for name, tensor in given.items()],
         [_describe(name, tensor, [None] * tensor.dim()) for name, tensor in outputs.items()],
-        [*tracer.constants.values(), *(numpy_helper.from_array(array, name) for name, array in defaults.items())],
-    )
-    opsets = [helper.make_opsetid("", _OPSET)]
-    return helper.make_model(
-        graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="tastemix"
+        [numpy_helper.from_array(array, name) for name, array in defaults.items()],
     ).SerializeToString()
 
 

@@ -7,26 +7,29 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from ..analysis.population import doubts
+from ..data.columns import loaded
 from ..data.training import Training, prepare
-from ..errors import InputError
+from ..errors import InputError, warn_of
 from ..families.base import Family
 from ..families.catalogue import FAMILIES
 from ..families.network import NeuralFamily
 from ..kernel.panel import Panel
 from ..manifest import Lineage, Manifest, Notice, Uncertainty
 from ..model import Model
+from ..progress import Listener
+from ..spec.files import SpecSource, read_spec
 from ..spec.spec import Spec
 from .baseline import find_baseline
 from .capabilities import capabilities, sensitivities, shape_warnings
 from .export import export
 from .maximum_likelihood import maximise
 from .minibatch import train
-from .outcome import Listener, Outcome, Progress
+from .outcome import Outcome, Progress
 from .replicates import asymptotic, bootstrap, bootstrap_size
 from .scoring import Scores, score_parts
 
 _LIBRARIES = ("tastemix", "torch", "numpy", "scipy", "onnx", "onnxruntime")
-_WORTH_A_GPU = 2**26  # simulated utilities per pass over the data
 
 
 class Fitted(NamedTuple):
@@ -34,16 +37,18 @@ class Fitted(NamedTuple):
     by_cluster: dict[str, np.ndarray]  # each part's log-likelihood, for each of its clusters in order of id
 
 
-def fit(table: Any, spec: Spec | dict[str, Any], on_progress: Listener | None = None) -> Model:
-    """Fit a model to a polars or pandas frame, or a list of rows.
+def fit(table: Any, spec: SpecSource, on_progress: Listener | None = None, warn: bool = True) -> Model:
+    """Fit a model to a polars or pandas frame, a list of rows, or a file. The spec is a dictionary or a file.
 
-    `on_progress` is called with the share of the work that is done and the name of the stage.
+    `on_progress` is called with the share of the work that is done and the name of the stage. With `warn`, a fit
+    that is not to be trusted raises a `TastemixWarning`.
     """
-    return fit_with_scores(table, spec, on_progress).model
+    model = fit_with_scores(loaded(table), Spec.read(read_spec(spec)), on_progress).model
+    warn_of(doubts(model.engine) if warn else [])
+    return model
 
 
-def fit_with_scores(table: Any, spec: Spec | dict[str, Any], on_progress: Listener | None = None) -> Fitted:
-    spec = Spec.read(spec)
+def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None) -> Fitted:
     progress = Progress(on_progress, rounds=1 + bootstrap_size(spec))
     training = prepare(table, spec)
     device = _device(training)
@@ -72,12 +77,9 @@ def fit_with_scores(table: Any, spec: Spec | dict[str, Any], on_progress: Listen
 
 
 def _device(training: Training) -> torch.device:
-    estimation = training.spec.estimation
-    if estimation.device == "cuda" and not torch.cuda.is_available():
+    if training.device == "cuda" and not torch.cuda.is_available():
         raise InputError("no_gpu", "estimation.device is 'cuda', but this machine has no GPU that torch can use.")
-    work = training.choices.available.size * (estimation.draws or training.spec.model.default_draws)
-    gains = estimation.device == "auto" and work >= _WORTH_A_GPU and torch.cuda.is_available()
-    return torch.device("cuda" if estimation.device == "cuda" or gains else "cpu")
+    return torch.device("cuda" if training.device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 def _estimate(

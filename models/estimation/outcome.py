@@ -1,14 +1,12 @@
 """What an optimiser reports, while it runs and when it is done."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from ..errors import Problem
 from ..manifest import Covariance, Diagnostics, Parameter
+from ..progress import Listener
 from .likelihood import Likelihood
-
-Listener = Callable[[float, str], None]  # the share of the work that is done, and the stage
 
 
 class Outcome(NamedTuple):

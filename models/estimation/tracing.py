@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from ..graphs import Builder
 
 _UNARY = {
     "abs": "Abs", "exp": "Exp", "invert": "Not", "isnan": "IsNaN", "log": "Log", "neg": "Neg", "relu": "Relu",
@@ -32,11 +33,9 @@ def element_type(dtype: torch.dtype) -> int:
     return helper.np_dtype_to_tensor_dtype(torch.empty(0, dtype=dtype).numpy().dtype)
 
 
-class Tracer(TorchFunctionMode):
+class Tracer(Builder, TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: dict[tuple[Any, ...], onnx.TensorProto] = {}
         self._names: dict[int, tuple[Tensor, str]] = {}  # holds each tensor, so that its id stays its own
 
     def bind(self, tensor: Tensor, name: str) -> None:
@@ -49,17 +48,7 @@ class Tracer(TorchFunctionMode):
         if id(operand) in self._names:
             name = self._names[id(operand)][1]
             return name if dtype in (None, operand.dtype) else self.node("Cast", name, to=element_type(dtype))
-        array = torch.as_tensor(operand, dtype=dtype).detach().numpy()
-        key = array.dtype, array.shape, array.tobytes()
-        if key not in self.constants:
-            self.constants[key] = numpy_helper.from_array(array, f"constant_{len(self.constants)}")
-        return self.constants[key].name
-
-    def node(self, operator: str, *operands: Any, output: str | None = None, **attributes: Any) -> str:
-        inputs = [self.value(operand) for operand in operands]
-        output = output or f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
+        return super().value(torch.as_tensor(operand, dtype=dtype).detach().numpy())
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

@@ -1,18 +1,11 @@
 """Fill a template. Everything is escaped but the charts, which escape their own text."""
 
-import math
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-
-def number(value: float | None, digits: int = 3) -> str:
-    if value is None:
-        return "\N{EN DASH}"
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value + 0:.{digits}g}"
-    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+from ..display import number
 
 
 def percent(value: float | None) -> str:

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from .. import limits
 from ..analysis.focus import Focus
+from ..data.training import prepare
+from ..spec.estimation import Device
 from ..spec.options import AnyOptions
 from ..spec.options.parametric import MixedLogitOptions, MnlOptions
 from ..spec.spec import Spec
@@ -48,6 +50,16 @@ class Candidates(Focus):
             label: self.spec.varied(model, ["validation", "test"], with_replicates=label == self.baseline)
             for label, model in models.items()
         }
+
+    def prepare(self, table: Any) -> set[Device]:
+        """The models that the user wrote must be sound; of the default ones, only the baseline. Gives their devices."""
+        devices: set[Device] = set()
+        for label, spec in self.specs().items():
+            if self.models or label == self.baseline:
+                training = prepare(table, spec)
+                self.check_attributes(list(training.design.inputs.nudges))
+                devices.add(training.device)
+        return devices
 
     def _with_shifts(self, options: Any) -> dict[str, Any]:
         """Parametric baselines get means that are linear in the characteristics, unless they say otherwise."""

@@ -3,9 +3,12 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from ..analysis.distribution import Histogram
+from ..display import Html
 from ..errors import FitError
+from ..frames import comparison_frame
 from ..manifest import Metrics, Notice, Record
 from .candidates import LADDER, Candidates
 from .decomposition import Decomposition, decompose
@@ -54,11 +57,14 @@ class Comparison(Record):
     """Null unless the whole default ladder was fitted."""
     flags: list[Flag]
 
-    def report(self, title: str = "Comparison") -> str:
+    def frame(self) -> pl.DataFrame:
+        return comparison_frame(self.model_dump())
+
+    def report(self, title: str = "Comparison") -> Html:
         """A self-contained HTML page."""
         from ..report.comparison_report import comparison_report  # Matplotlib is slow to import
 
-        return comparison_report(self, title)
+        return Html(comparison_report(self, title))
 
 
 def combine(candidates: Candidates, results: dict[str, Scored], failures: dict[str, str]) -> Comparison:

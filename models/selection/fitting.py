@@ -3,10 +3,12 @@
 from typing import Any
 
 from ..analysis.focus import Focus
+from ..data.columns import loaded
 from ..errors import FitError, TastemixError
 from ..estimation.fit import fit, fit_with_scores
-from ..estimation.outcome import Listener
 from ..model import Model
+from ..progress import Listener
+from ..spec.files import SpecSource, read_spec
 from ..spec.spec import Spec
 from .candidates import Candidates
 from .comparison import Assessment, Comparison, Figure, Scored, combine
@@ -21,7 +23,7 @@ _MOST_ALTERNATIVES = 12
 
 
 def validation_loss(table: Any, spec: Spec, on_progress: Listener | None = None) -> float:
-    manifest = fit(table, spec, on_progress).manifest
+    manifest = fit(table, spec, on_progress, warn=False).manifest
     if manifest.diagnostics.converged is False:
         raise FitError("not_converged", manifest.warnings[0].detail)
     return -manifest.metrics["validation"].log_likelihood / manifest.metrics["validation"].weight
@@ -51,9 +53,9 @@ def assess(table: Any, spec: Spec, focus: Focus, on_progress: Listener | None = 
     return Scored(assessment=assessment, by_cluster=by_cluster["test"].tolist())
 
 
-def search(table: Any, spec: Spec | dict[str, Any], **options: Any) -> tuple[Model, list[Trial]]:
+def search(table: Any, spec: SpecSource, **options: Any) -> tuple[Model, list[Trial]]:
     """The winner, and every trial. The options are those of a `search` job."""
-    plan, done = Search.read({"spec": spec} | options), []
+    table, plan, done = loaded(table), Search.read({"spec": read_spec(spec)} | options), []
     while proposed := plan.next_round(done):
         for changes in proposed:
             try:
@@ -63,12 +65,19 @@ def search(table: Any, spec: Spec | dict[str, Any], **options: Any) -> tuple[Mod
     return fit(table, plan.winner(done)), done
 
 
-def compare(table: Any, spec: Spec | dict[str, Any], **options: Any) -> Comparison:
+def compare(table: Any, spec: SpecSource, on_progress: Listener | None = None, **options: Any) -> Comparison:
     """The options are those of a `compare` job."""
-    candidates, results, failures = Candidates.read({"spec": spec} | options), {}, {}
-    for label, varied in candidates.specs().items():
+    table, candidates = loaded(table), Candidates.read({"spec": read_spec(spec)} | options)
+    candidates.prepare(table)
+    specs, results, failures = candidates.specs(), {}, {}
+    for number, (label, varied) in enumerate(specs.items()):
+
+        def report(share: float, _: str, number: int = number, label: str = label) -> None:
+            if on_progress:
+                on_progress((number + share) / len(specs), label)
+
         try:
-            results[label] = assess(table, varied, candidates)
+            results[label] = assess(table, varied, candidates, report)
         except TastemixError as error:
             failures[label] = error.detail
     return combine(candidates, results, failures)

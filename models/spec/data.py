@@ -92,6 +92,9 @@ class DataSpec(Section):
             if depth[name] > limits.VARIABLE_DEPTH:
                 raise ValueError(f"variables may build on each other at most {limits.VARIABLE_DEPTH} deep.")
 
+    def attributes_of(self, alternative: str) -> dict[str, str]:
+        return {name: texts[alternative] for name, texts in self.attributes.items() if alternative in texts}
+
     def check_alternatives(self, field: str, names: Any) -> None:
         """Refuse names that are not alternatives. Where none are listed, the table decides later."""
         for name in names if self.alternatives else ():

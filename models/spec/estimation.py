@@ -10,6 +10,7 @@ from .section import Section
 
 HELD_OUT_SHARE = 0.15
 
+Device = Literal["auto", "cpu", "cuda"]
 DrawType = Literal["sobol", "halton", "mlhs"]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Part = Annotated[Annotated[float, Field(strict=True, ge=0, lt=1)] | Formula | None, Field(union_mode="left_to_right")]
@@ -38,7 +39,7 @@ class Estimation(Section):
     draw_type: DrawType = "sobol"
     starts: Annotated[int, Field(ge=1, le=100)] | None = None
     """Starting points to try. Each family has its own default."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
     replicates: Literal[0] | Annotated[int, Field(ge=3, le=limits.REPLICATES)] | None = None
     """For intervals; 0 turns them off. A neural family trains again for each, and defaults to 7."""
     split: Split = Split()

@@ -206,7 +206,7 @@ def _every(xp: Any, *values: Array) -> Array:
     if len(values) == 1:
         return values[0]
     refuted = reduce(operator.or_, (value == 0 for value in values))
-    return xp.where(refuted, _scalar(xp, 0), flag(xp, ~refuted, *values))
+    return xp.where(refuted, _scalar(xp, 0), flag(xp, values[0] != 0, *values))
 
 
 def _either(xp: Any, *values: Array) -> Array:

@@ -13,6 +13,10 @@ TASK = "tastemix.run"
 logger = logging.getLogger(__name__)
 
 
+def queue_name(queue: str) -> str:
+    return f"tastemix.{queue}"
+
+
 class _TidyChannel(sqlalchemy.Channel):
     def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
         self._query_all(queue).filter_by(visible=False).delete()  # kombu keeps consumed messages for ever
@@ -28,7 +32,6 @@ class Broker:
     def __init__(self, settings: Settings) -> None:
         self.app = Celery("tastemix", set_as_current=False)
         self.app.conf.update(
-            task_default_queue="tastemix",
             task_ignore_result=True,
             task_acks_late=True,
             task_publish_retry=False,
@@ -46,12 +49,12 @@ class Broker:
             transport = f"{__name__}:{EmbeddedTransport.__name__}"
             self.app.conf.update(broker_url=settings.sqlite_url("broker.sqlite"), broker_transport=transport)
 
-    def wake(self, job: str) -> bool:
+    def publish(self, job: str, queue: str) -> bool:
         """Tell a worker about a queued job. If the broker is down, the sweeper will tell one later."""
         try:
             with self.app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)
-                self.app.send_task(TASK, args=[job], connection=connection)
+                self.app.send_task(TASK, args=[job], queue=queue_name(queue), connection=connection)
         except Exception as error:
             logger.warning("Job %s waits for the broker: %s", job, error)
             return False

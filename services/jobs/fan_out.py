@@ -1,4 +1,4 @@
-"""A job that needs many fits never waits for them, or one worker would deadlock.
+"""A job that has many parts never waits for them, or one worker would deadlock.
 
 It inserts child rows and gives up its slot. Once they have all ended it is queued again, and carries on from them.
 """
@@ -11,7 +11,7 @@ from sqlalchemy.orm import aliased
 
 from ..database import Database, Now
 from ..tables import UNFINISHED, Job
-from .leases import Lease
+from .leases import Lease, cancelled
 
 
 def children(lease: Lease) -> list[Job]:
@@ -19,16 +19,27 @@ def children(lease: Lease) -> list[Job]:
         return list(session.scalars(select(Job).where(Job.parent == lease.job).order_by(Job.part)))
 
 
-def delegate(lease: Lease, kind: str, requests: list[dict[str, Any]], parts: int) -> None:
-    """`parts` is the number of fits in the whole job, for its progress."""
+def delegate(lease: Lease, kind: str, requests: list[dict[str, Any]], parts: int, stage: str) -> None:
+    """`parts` is their number in the whole job, for its progress."""
     with lease.holding() as (session, job):
         first = session.scalar(select(func.count()).where(Job.parent == job.id)) or 0
-        added = [
-            Job(id=uuid4().hex, kind=kind, request=request, dataset=job.dataset, parent=job.id, part=part)
+        inherited = {"dataset": job.dataset, "version": job.version, "device": job.device, "parent": job.id}
+        session.add_all(
+            Job(id=uuid4().hex, kind=kind, request=request, part=part, **inherited)
             for part, request in enumerate(requests, first)
-        ]
-        session.add_all(added)
-        job.status, job.stage, job.parts = "waiting", f"fitting {first + len(added)} models", parts
+        )
+        job.status, job.stage, job.parts = "waiting", stage, parts
+
+
+def parent_of(lease: Lease, job: Job) -> Job:
+    with lease.database.read() as session:
+        return session.get_one(Job, job.parent)
+
+
+def cancel_siblings(lease: Lease) -> None:
+    """Those that have not started, when one part's failure dooms the whole."""
+    with lease.holding() as (session, job):
+        session.execute(update(Job).where(Job.parent == job.parent, Job.status == "queued").values(cancelled()))
 
 
 def resume_parents(database: Database) -> None:
@@ -37,6 +48,9 @@ def resume_parents(database: Database) -> None:
     waiting, own = update(Job).where(Job.status == "waiting"), child.parent == Job.id
     done = select(func.sum(child.progress)).where(own).scalar_subquery()
     busy = exists().where(own, child.status.in_(UNFINISHED))
+    with database.read() as session:
+        if not session.scalar(select(exists().where(Job.status == "waiting"))):
+            return
     with database.write() as session:
         session.execute(waiting.values(progress=done / Job.parts))
         session.execute(waiting.where(~busy).values(status="queued", publish_at=Now(), publications=0))

@@ -86,6 +86,10 @@ def failed(code: str, detail: str) -> dict[str, Any]:
     return {"status": "failed", "error": {"code": code, "detail": detail}, "stage": None, "finished_at": Now()}
 
 
+def cancelled() -> dict[str, Any]:
+    return {"status": "cancelled", "stage": None, "finished_at": Now()}
+
+
 def requeued() -> dict[str, Any]:
     return {"status": "queued", "progress": 0.0, "stage": None, "publish_at": Now(), "publications": 0}
 

@@ -1,73 +1,155 @@
 """Jobs as users see them: submit, look up, cancel."""
 
 import json
+import logging
+from datetime import datetime
+from typing import Annotated, Any, Literal
 from uuid import uuid4
 
-from sqlalchemy import select, update
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from .. import datasets
+from ...models.errors import InputError
+from ...models.manifest import Notice
+from .. import datasets, registry
 from ..database import Database, Now, Page
-from ..errors import ConflictError, NotFoundError
+from ..errors import BusyError, ConflictError, NotFoundError
+from ..orphans import Orphans
 from ..tables import UNFINISHED, Job
-from .requests import AnyRequest, JobView, Status
+from .leases import cancelled
+from .queues import Queues
+from .requests import AnyRequest, Stored
 from .sweep import FIRST_RETRY_SECONDS
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+logger = logging.getLogger(__name__)
+
+
+class JobView(BaseModel):
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+    id: str
+    kind: str
+    name: str | None
+    parent: str | None
+    """The search, comparison or batch that this job is a part of."""
+    status: Annotated[Status, BeforeValidator(lambda status: "running" if status == "waiting" else status)]
+    progress: float
+    """From 0 to 1."""
+    stage: str | None
+    """What it is doing, or that no worker is alive to do it."""
+    error: Notice | None
+    result: dict[str, Any] | None
+    model: str | None
+    """The version that it registered."""
+    dataset: str | None
+    attempt: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
 
 
 class Jobs:
-    def __init__(self, database: Database, tables: datasets.Datasets) -> None:
-        self._database, self._datasets = database, tables
+    def __init__(self, database: Database, stored: Stored, queues: Queues, orphans: Orphans, most_queued: int) -> None:
+        self._database, self._stored, self._queues = database, stored, queues
+        self._orphans, self._most_queued = orphans, most_queued
 
     def submit(self, request: AnyRequest, idempotency_key: str | None = None) -> JobView:
         """Check the request against its data, and commit it. The caller then wakes a worker."""
         document = request.model_dump(mode="json")
         same_key = select(Job).where(Job.idempotency_key == idempotency_key)
         with self._database.read() as session:
-            job = session.scalar(same_key) if idempotency_key else None
+            if not (job := session.scalar(same_key) if idempotency_key else None):
+                self._check_room(session)
         if job is None:
-            request.check(self._datasets.table(request.dataset))
+            needs = request.check(self._stored)
+            if needs.device == "cuda" and not self._queues.workers()["gpu"]:
+                detail = "estimation.device is 'cuda', but no GPU worker is alive. Start one, or use 'auto'."
+                raise InputError("no_gpu", detail)
             row = {"id": uuid4().hex, "kind": request.kind, "request": document, "dataset": request.dataset}
-            row |= {"idempotency_key": idempotency_key, "publish_at": Now() + FIRST_RETRY_SECONDS}
+            row |= {"idempotency_key": idempotency_key, "publish_at": Now() + FIRST_RETRY_SECONDS, **needs._asdict()}
             with self._database.write() as session:
-                datasets.find(session, request.dataset, lock=True)
+                if needs.version:  # locked, so that neither is deleted before the job shows that it needs them
+                    registry.find(session, needs.version, lock=True)
+                if request.dataset:
+                    datasets.find(session, request.dataset, lock=True)
                 inserted = self._database.insert(Job).values(row).on_conflict_do_nothing().returning(Job)
                 job = session.scalar(inserted) or session.scalars(same_key).one()
+            logger.info("Job %s was accepted.", job.id, extra={"fields": {"job_id": job.id, "kind": job.kind}})
         if json.dumps(job.request) != json.dumps(document):
             raise ConflictError(
                 "idempotency_key_reused", f"This Idempotency-Key belongs to job {job.id}, whose request differs."
             )
-        return JobView.model_validate(job)
+        return self._view(job)
+
+    def _check_room(self, session: Session) -> None:
+        unfinished = select(func.count()).where(Job.status.in_(UNFINISHED), Job.parent.is_(None))
+        if (session.scalar(unfinished) or 0) >= self._most_queued:
+            detail = f"{self._most_queued:,} jobs are waiting, which is the limit. Try again later, or cancel some."
+            raise BusyError("queue_full", detail)
+
+    def _view(self, job: Job) -> JobView:
+        view = JobView.model_validate(job)
+        if job.status in ("queued", "waiting"):
+            queue = self._queues.queue_for(job.device)
+            if not self._queues.workers()[queue]:
+                view.stage = f"waiting: no {queue.upper()} worker is alive"
+        return view
+
+    def _row(self, key: str) -> Job:
+        with self._database.read() as session:
+            return _find(session, key)
 
     def get(self, key: str) -> JobView:
-        with self._database.read() as session:
-            return JobView.model_validate(_find(session, key))
+        return self._view(self._row(key))
 
-    def succeeded(self, key: str) -> JobView:
-        if (job := self.get(key)).status != "succeeded":
-            raise ConflictError("not_succeeded", f"The job is {job.status}. Only one that succeeded has an output.")
+    def succeeded(self, key: str) -> Job:
+        if (job := self._row(key)).status != "succeeded":
+            status = JobView.model_validate(job).status
+            raise ConflictError(
+                "not_succeeded", f"The job's status is {status}. Only one that succeeded has an output."
+            )
         return job
 
     def page(self, offset: int, limit: int, status: Status | None, parent: str | None = None) -> Page[JobView]:
         query = select(Job).where(Job.parent == parent).order_by(Job.created_at.desc(), Job.id)
         if status:
             query = query.where(Job.status.in_([status, "waiting"] if status == "running" else [status]))
-        return self._database.page(query, offset, limit, JobView.model_validate)
+        return self._database.page(query, offset, limit, self._view)
+
+    def counts(self) -> list[tuple[str, str, int]]:
+        """Kind, status and how many."""
+        with self._database.read() as session:
+            return list(session.execute(select(Job.kind, Job.status, func.count()).group_by(Job.kind, Job.status)))  # pyright: ignore
 
     def cancel(self, key: str) -> JobView:
         """A running job's worker sees this when it next renews its lease, and can write nothing meanwhile."""
         with self._database.write() as session:
-            cancel = (
-                update(Job).where(Job.status.in_(UNFINISHED)).values(status="cancelled", stage=None, finished_at=Now())
-            )
+            cancel = update(Job).where(Job.status.in_(UNFINISHED)).values(cancelled())
             session.execute(cancel.where(Job.id == key))
             session.execute(cancel.where(Job.parent == key))  # second, so that it sees children added meanwhile
             job = _find(session, key)
         if job.status != "cancelled":
             raise ConflictError("job_finished", f"The job has already {job.status}.")
-        return JobView.model_validate(job)
+        return self._view(job)
+
+    def delete_output(self, key: str) -> None:
+        with self._database.write() as session:
+            job = _find(session, key, lock=True)
+            path, job.output = output_path(job), None
+            self._orphans.abandon(session, folder := path.rpartition("/")[0])
+        self._orphans.remove(folder)
 
 
-def _find(session: Session, key: str) -> Job:
-    if job := session.get(Job, key):
+def output_path(job: Job) -> str:
+    if job.output is None:
+        raise NotFoundError("output_not_found", "The job has no file. Only a batch has one, until it is deleted.")
+    return job.output
+
+
+def _find(session: Session, key: str, lock: bool = False) -> Job:
+    if job := session.get(Job, key, with_for_update=lock or None):
         return job
     raise NotFoundError("job_not_found", f"There is no job '{key}'. GET /jobs lists them.")

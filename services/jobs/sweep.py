@@ -24,7 +24,7 @@ def publish_due(database: Database, wake: Callable[[str], bool]) -> None:
     resume_parents(database)
     due = select(Job.id, Job.publications).where(Job.status == "queued", Job.publish_at <= Now())
     with database.read() as session:
-        waiting = session.execute(due.order_by(Job.created_at).limit(_MOST_AT_ONCE)).all()
+        waiting = session.execute(due.order_by(Job.created_at, Job.part).limit(_MOST_AT_ONCE)).all()
     for job, publications in waiting:
         if not wake(job):
             return

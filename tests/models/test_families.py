@@ -10,15 +10,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tastemix.models import Model, Spec, TastemixError, fit
+from tastemix.models.analysis.per_task import TaskVotQuery, task_coefficients, task_values_of_time
+from tastemix.models.analysis.population import Rows
 from tastemix.models.data.training import prepare
 from tastemix.models.estimation.export import answer, default_inputs, export
 from tastemix.models.families.base import Baseline
 from tastemix.models.families.catalogue import FAMILIES
 from tastemix.models.runtime import Runtime
 
-from ..surveys import LONG, MODES, TRAITS, log_likelihood, long_table, probabilities, spec, wide_table
+from ..surveys import LONG, MODES, TRAITS, log_likelihood, long_table, probabilities, run_standalone, spec, wide_table
 
 TABLE = wide_table(people=500)
+FEW = TABLE[:120]
 TIME, SHORT = {"random": ["b_time"]}, {"steps": 60}
 TWO = {"random": ["b_time", "asc_car"]}
 MAPL = {"family": "mapl"} | SHORT
@@ -105,6 +108,53 @@ def test_a_row_gets_the_same_answer_in_any_company(model):
     )
     np.testing.assert_allclose(list(alone.values()), list(among.values()), rtol=1e-9)
     assert model.vot(TABLE.reverse()).overall.mean == pytest.approx(model.vot(TABLE).overall.mean, rel=1e-6)
+
+
+def test_a_scenario_is_two_predictions_and_no_change_is_exactly_zero(model):
+    same, rows = model.scenario(FEW, changes={"cost": "cost"}), FEW.with_columns(pl.col("car_cost") + 0.1)
+    assert not any(same.change.totals.values())
+    toll = model.scenario(FEW, changes={"cost": {"car": "cost + 0.1"}})
+    assert list(toll.scenario.totals.values()) == pytest.approx(probabilities(model, rows).sum(axis=0))
+    if model.manifest.capabilities.logsum:
+        assert (same.welfare.total, same.outcomes.share_unchanged) == (0, 1)
+        paid = 0.1 * (toll.base.totals["car"] + toll.scenario.totals["car"]) / 2  # the rule of a half
+        assert toll.welfare.total == pytest.approx(-paid, rel=1e-3 + 2 * (1 - toll.welfare.share_defined))
+    else:
+        assert toll.welfare is None
+        assert "no logsum" in toll.method
+
+
+def test_calibration_and_the_standalone_graph(model):
+    calibrated = model.calibrate(FEW, shares={"bus": 0.2, "car": 0.3, "walk": 0.5})
+    found = probabilities(calibrated, FEW)
+    assert found.mean(axis=0) == pytest.approx([0.2, 0.3, 0.5], abs=1e-7)
+    np.testing.assert_allclose(run_standalone(calibrated, FEW)[0], found, rtol=1e-10)
+
+
+def test_simulated_choices(model):
+    crowd = pl.concat([FEW] * 200).with_columns(id=pl.int_range(pl.len()))
+    chosen = model.simulate(crowd, seed=3).frame()["choice"]
+    shares = np.stack([(chosen == mode).to_numpy().reshape(200, -1).mean(axis=0) for mode in MODES], axis=1)
+    expected = probabilities(model, FEW)
+    assert np.abs((shares - expected).mean(axis=0)).max() < 4 * 0.5 / len(crowd) ** 0.5
+    assert ((shares - expected) ** 2).sum() < 1.5 * (expected * (1 - expected)).sum() / 200
+    assert model.simulate(crowd[:999].reverse(), seed=3).frame()["choice"].reverse().equals(chosen[:999])
+    if model.manifest.capabilities.coefficients:  # where cheaper is better for all but the odd tail
+        cheaper = model.simulate(crowd.with_columns(pl.col("bus_cost") - 1), seed=3).frame()["choice"]
+        moves = pl.DataFrame({"from": chosen, "to": cheaper}).filter(pl.col("from") != pl.col("to"))
+        assert ((moves["to"] == "bus") | (moves["from"] == "bus")).all()
+        assert (moves["to"] == "bus").mean() >= 1 - 10 * model.coefficients().coefficients["b_cost"].share_positive
+
+
+def test_each_tasks_figures_are_those_of_a_summary_of_it(model):
+    values = task_values_of_time(model.engine, FEW, TaskVotQuery(scale=60))[0].row(7, named=True)
+    alone = model.vot(FEW[7], scale=60).overall
+    assert [values[name] for name in ("share_defined", "mean", "median", "p05")] == pytest.approx(
+        [alone.share_defined, alone.mean, alone.median, alone.quantiles["0.05"]], rel=1e-5
+    )
+    tastes = task_coefficients(model.engine, FEW, Rows())[0].row(7, named=True)
+    for name, spread in model.coefficients(FEW[7]).coefficients.items():
+        assert (tastes[f"mean_{name}"], tastes[f"sd_{name}"]) == pytest.approx((spread.mean, spread.sd), abs=1e-6)
 
 
 def test_elasticities_are_the_response_of_predictions(model):

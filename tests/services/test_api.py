@@ -5,11 +5,9 @@ import sys
 
 import onnxruntime
 import pytest
-from fastapi.testclient import TestClient
 
 from benchmarks.common import ROOT
-from tastemix.api import examples, guard
-from tastemix.api.app import create_app
+from tastemix.api import examples
 from tastemix.models import compare, fit, search
 from tastemix.services.handlers.run import run_job
 from tastemix.services.jobs.leases import Lease
@@ -17,47 +15,7 @@ from tastemix.services.jobs.sweep import publish_due
 
 from ..models.test_families import VARIANTS
 from ..surveys import TRAITS, spec, wide_table
-from .conftest import CSV
-
-ROWS = wide_table().head(3).drop("mode").to_dicts()
-on_sqlite = pytest.mark.parametrize("services", ["sqlite"], indirect=True)
-
-
-@pytest.fixture
-def client(services):
-    with TestClient(create_app(services), base_url="http://localhost") as client:
-        yield client
-
-
-@pytest.fixture
-def dataset(client):
-    return client.post("/datasets", files={"file": ("survey.csv", CSV)}).json()["id"]
-
-
-def work_through(services, queue):
-    """As one worker with one slot would."""
-    while queue:
-        if lease := Lease.claim(services.database, queue.pop(0), 60):
-            run_job(services, lease)
-        publish_due(services.database, lambda job: queue.append(job) or True)
-
-
-def finish(client, body):
-    reply = client.post("/jobs", json=body)
-    assert reply.status_code == 202, reply.text
-    work_through(client.app.state.services, [reply.json()["id"]])
-    return client.get(reply.headers["location"]).json()
-
-
-@pytest.fixture
-def train(client, dataset):
-    return lambda **sections: finish(client, {"name": "m", "dataset": dataset, "spec": spec(**sections)})
-
-
-def refusal(reply):
-    assert reply.headers["content-type"] == "application/problem+json"
-    assert reply.json()["status"] == reply.status_code
-    return reply.status_code, reply.json()["code"]
+from .conftest import CSV, ROWS, finish, on_sqlite, refusal
 
 
 def served(client, ref):
@@ -184,7 +142,7 @@ def test_mistakes_are_problem_documents(client, train, dataset):
         ("/jobs", job | {"spec": spec(terms={"b": "agee"})}, 422, "unknown_column", "Did you mean 'age'"),
         ("/jobs", job | {"spec": spec(terms={"b": "time +"})}, 422, "invalid_field", "spec.utilities.*.b"),
         ("/jobs", job | {"spec": spec(estimation={"seeds": 1})}, 422, "unknown_field", "spec.estimation.seeds"),
-        ("/jobs", job | {"kind": "tune"}, 422, "invalid_field", "fit, search and compare"),
+        ("/jobs", job | {"kind": "tune"}, 422, "invalid_field", "fit, search, compare"),
         ("/jobs", job | {"kind": "compare", "attribute": "tme"}, 422, "unknown_attribute", "Did you mean 'time'"),
         ("/jobs", job | {"name": "../m"}, 422, "invalid_field", "name"),
         ("/jobs", job | {"dataset": "nope"}, 404, "dataset_not_found", "'nope'"),
@@ -207,20 +165,6 @@ def test_mistakes_are_problem_documents(client, train, dataset):
     assert refusal(client.post("/vot", data={"model": "m"})) == (415, "not_json")
     assert refusal(client.post("/datasets", files={"file": ("a.csv", b"\xff\xfe")})) == (422, "unreadable_file")
     assert client.get("/jobs").json()["total"] == 1
-
-
-@on_sqlite
-def test_a_body_past_the_limit_is_refused_even_unannounced(client, monkeypatch):
-    monkeypatch.setattr(guard, "JSON_BYTES", 100)
-    for content in (b" " * 101, iter([b" " * 60] * 2)):
-        assert refusal(client.post("/predict", content=content)) == (413, "too_large")
-
-
-@on_sqlite
-def test_a_page_on_another_site_cannot_drive_the_service(client):
-    assert client.get("/jobs", headers={"origin": "http://localhost"}).status_code == 200
-    for headers in ({"origin": "https://example.org"}, {"origin": "null"}, {"host": "example.org:8000"}):
-        assert refusal(client.post("/datasets", files={"file": CSV}, headers=headers)) == (403, "foreign_origin")
 
 
 @on_sqlite

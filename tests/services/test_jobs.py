@@ -1,19 +1,23 @@
 """Claims, leases and fencing, on both databases."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+import torch
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import update
 
-from tastemix.services.errors import ConflictError
+from tastemix.models import InputError
+from tastemix.services.errors import ConflictError, StorageError
 from tastemix.services.handlers import fit as fit_handler
 from tastemix.services.handlers.run import run_job
 from tastemix.services.jobs.broker import Broker
 from tastemix.services.jobs.leases import Lease, LeaseLostError
 from tastemix.services.jobs.requests import FitRequest
 from tastemix.services.jobs.sweep import sweep
-from tastemix.services.tables import Base
+from tastemix.services.tables import Base, Orphan
 
 from ..surveys import spec
 from .conftest import CSV
@@ -95,14 +99,15 @@ def test_the_version_and_the_success_are_one_transaction(services, monkeypatch):
 
 
 def test_a_full_disk_fails_the_job_with_the_reason(services, monkeypatch):
-    def write_to_full_disk(path, content):
-        with open("/dev/full", "wb") as file:  # noqa: PTH123
-            file.write(content)
+    def full_disk(*_, **__):
+        return Path("/dev/full").open("wb")
 
-    job = submit(services)
-    monkeypatch.setattr(services.files, "put", write_to_full_disk)
+    job, real = submit(services), services.files._system.open
+    monkeypatch.setattr(
+        services.files._system, "open", lambda path, mode, **_: (full_disk if mode == "wb" else real)(path, mode)
+    )
     run_job(services, Lease.claim(services.database, job, 60))
-    assert "No space left" in services.jobs.get(job).error.detail
+    assert services.jobs.get(job).error.code == "disk_full"
     assert versions(services) == []
 
 
@@ -144,7 +149,7 @@ def test_fits_that_end_together_get_their_own_versions(services, monkeypatch):
     monkeypatch.setattr(
         fit_handler,
         "fit",
-        lambda *_: type(model)(model.manifest.model_copy(deep=True), model.graph, model.engine.replicates),
+        lambda *_, **__: type(model)(model.manifest.model_copy(deep=True), model.graph, model.engine.replicates),
     )
     leases = [Lease.claim(services.database, submit(services), 60) for _ in range(8)]
     at_once(lambda number: run_job(services, leases[number]))
@@ -161,4 +166,58 @@ def test_a_spec_keeps_its_order(services):
 
 def test_a_dead_broker_is_not_waited_for(services, unused_port):
     broker = Broker(services.settings.model_copy(update={"broker_url": f"redis://127.0.0.1:{unused_port}"}))
-    assert broker.wake("job") is False
+    assert broker.publish("job", "cpu") is False
+
+
+def test_orphans_go_once_their_job_has_ended_and_unknown_files_never_do(services):
+    lease, files = Lease.claim(services.database, submit(services), 60), services.settings.data_dir / "files"
+    services.files.put("jobs/from-a-newer-backup/1/model.onnx", b"kept")
+    for path, job in [(lease.folder, lease.job), ("datasets/uploading", None)]:
+        with services.orphans.draft(path, job):
+            services.files.put(f"{path}/file", b"and then the process died")
+    services.orphans.collect(0)
+    assert (files / lease.folder).exists()
+    lease.release()
+    run_job(services, Lease.claim(services.database, lease.job, 60))
+    services.orphans.collect(60)
+    assert (files / lease.folder).exists()
+    with services.database.write() as session:
+        session.execute(update(Orphan).values(keep_until=1))
+    services.orphans.collect(-1)
+    assert [path.parent.parent.name for path in model_files(services)].count("from-a-newer-backup") == 1
+    assert not (files / lease.folder).exists()
+    assert not (files / "datasets" / "uploading").exists()
+    assert services.models.get("m").model.vot().overall.mean > 0
+
+
+def test_a_file_that_was_collected_cannot_be_adopted(services):
+    lease = Lease.claim(services.database, submit(services), 60)
+    with services.orphans.draft("late", lease.job):
+        services.jobs.cancel(lease.job)
+        services.orphans.collect(-1)
+    with pytest.raises(StorageError), services.database.write() as session:
+        services.orphans.adopt(session, "late")
+
+
+def test_jobs_go_to_a_gpu_worker_only_while_one_is_alive(services, monkeypatch):
+    queues, sent = services.queues, []
+    monkeypatch.setattr(queues.broker, "publish", lambda job, queue: sent.append(queue))
+    large = {"model": {"family": "mixed_logit"}, "estimation": {"draws": 65_536}}
+    with pytest.raises(InputError, match="no GPU worker is alive"):
+        submit(services, estimation={"device": "cuda"})
+    queues.attend("with a GPU", ["gpu"], 60)
+    queues.attend("without", ["cpu"], 60)
+    jobs = [submit(services), submit(services, **large), submit(services, estimation={"device": "cuda"})]
+    for seconds in (60, EXPIRED):
+        queues.attend("with a GPU", ["gpu"], seconds)
+        for job in jobs:
+            queues.wake(job)
+    assert sent == ["cpu", "gpu", "gpu", "cpu", "cpu", "gpu"]
+    assert [services.jobs.get(job).stage for job in jobs] == [None, None, "waiting: no GPU worker is alive"]
+
+
+def test_an_allocation_that_fails_fails_the_job_with_the_reason(services, monkeypatch):
+    job = submit(services)
+    monkeypatch.setattr(fit_handler, "fit", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+    run_job(services, Lease.claim(services.database, job, 60))
+    assert services.jobs.get(job).error.code == "out_of_memory"

@@ -1,0 +1,36 @@
+"""Threads for requests that compute. Heavy ones queue in a lane of their own, so they never hold up light ones."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from anyio import CapacityLimiter, to_thread
+
+from ..services.errors import BusyError
+
+HEAVY = 50_000  # rows, counted once for each replicate
+_LIGHT_THREADS = 8
+_MOST_WAITING = 32  # heavy requests
+_BYTES_PER_ROW = 50
+
+T = TypeVar("T")
+
+
+def rows_in(file_bytes: int) -> int:
+    return file_bytes // _BYTES_PER_ROW
+
+
+class Lanes:
+    def __init__(self, heavy_threads: int) -> None:
+        self._light, self._heavy = CapacityLimiter(_LIGHT_THREADS), CapacityLimiter(heavy_threads)
+        self._most_heavy, self._heavy_now = heavy_threads + _MOST_WAITING, 0
+
+    async def run(self, rows: int, work: Callable[[], T]) -> T:
+        if rows < HEAVY:
+            return await to_thread.run_sync(work, limiter=self._light)
+        if self._heavy_now >= self._most_heavy:
+            raise BusyError("busy", "Too many heavy requests are waiting. Try again soon, or submit a batch job.")
+        self._heavy_now += 1
+        try:
+            return await to_thread.run_sync(work, limiter=self._heavy)
+        finally:
+            self._heavy_now -= 1

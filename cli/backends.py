@@ -1,0 +1,125 @@
+"""Where a command's work is done: in this process, or by a service. Both give the routes' JSON."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from .. import models
+from ..models.display import Html, Text
+from ..models.errors import InputError
+from ..models.frames import Json
+from ..models.progress import progress_bar
+from .outcome import refuse_to_overwrite
+
+_SOURCE_FILE = "source.json"  # in a model's folder: where its training data is, since the folder holds none of it
+_MODEL_FILES = {"model.onnx", "manifest.json", "replicates.npy", _SOURCE_FILE}
+
+
+class Local:
+    def check(self, file: Path, spec: Path) -> Json:
+        return models.check(file, spec).model_dump(mode="json")
+
+    def fit(self, file: Path, spec: Path, name: str, replace: bool) -> str:
+        folder, content = Path(name), file.read_bytes()
+        refuse_to_overwrite(folder, replace)
+        if folder.exists() and not (folder.is_dir() and {one.name for one in folder.iterdir()} <= _MODEL_FILES):
+            raise InputError("exists", f"{folder} holds more than a model, so it is not replaced.")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=folder.parent) as scratch, progress_bar() as show:
+            table, written = models.read_table(content), models.Spec.read(models.read_spec(spec))
+            models.fit(table, written, show, warn=False).save(new := Path(scratch, "model"))
+            source = {"path": str(file.resolve()), "sha256": hashlib.sha256(content).hexdigest()}
+            (new / _SOURCE_FILE).write_text(json.dumps(source))
+            shutil.rmtree(folder, ignore_errors=True)
+            new.rename(folder)
+        return name
+
+    def compare(self, file: Path, spec: Path, options: Json) -> tuple[Json, Html]:
+        with progress_bar() as show:
+            comparison = models.compare(file, spec, show, **options)
+        return comparison.model_dump(mode="json"), comparison.report()
+
+    def describe(self, name: str) -> Json:
+        return {"model": name} | self._load(name).manifest.model_dump(mode="json")
+
+    def summary(self, name: str) -> Text:
+        return self._load(name).summary()
+
+    def predict(self, name: str, file: Path, options: Json) -> pl.DataFrame:
+        return self._load(name).predict(file, **options).frame()
+
+    def vot(self, name: str, file: Path | None, options: Json) -> Json:
+        return self._load(name).vot(file, **options).model_dump(mode="json") | {"model": name}
+
+    def report(self, name: str, file: Path | None, options: Json) -> Html:
+        return self._load(name, file).report(Path(name).name, **options)
+
+    def _load(self, name: str, training: Path | None = None) -> "models.Model":
+        if not Path(name, "manifest.json").is_file():
+            raise InputError(
+                "model_not_found", f"{name} is not a model's folder. For a service's model, give --server."
+            )
+        tables: list[pl.DataFrame] = []
+
+        def training_table() -> pl.DataFrame:
+            tables[:] = tables or [models.read_table(training or _training_data(Path(name)))]
+            return tables[0]
+
+        return models.Model.from_files(lambda file: Path(name, file).read_bytes(), training_table)
+
+
+def _training_data(folder: Path) -> bytes:
+    source = json.loads((folder / _SOURCE_FILE).read_text()) if (folder / _SOURCE_FILE).exists() else None
+    if source and Path(source["path"]).is_file():
+        content = Path(source["path"]).read_bytes()
+        if hashlib.sha256(content).hexdigest() == source["sha256"]:
+            return content
+    where = f"{source['path']} has moved or changed since the fit" if source else "The model's training data is unknown"
+    raise InputError("no_rows", f"{where}. Name a table with --data.")
+
+
+class Remote:
+    def __init__(self, url: str | None) -> None:
+        from ..client import Client
+
+        self.client = Client(url)
+
+    def check(self, file: Path, spec: Path) -> Json:
+        return self.client.check(file, spec)
+
+    def fit(self, file: Path, spec: Path, name: str, replace: bool) -> str:
+        return self._run(file, spec=spec, name=name)["model"]
+
+    def compare(self, file: Path, spec: Path, options: Json) -> tuple[Json, Html]:
+        job = self._run(file, kind="compare", spec=spec, name="comparison", **options)
+        return job["result"], Html(self.client.connection.send("GET", f"/jobs/{quote(job['id'])}/report").text)
+
+    def describe(self, name: str) -> Json:
+        return self.client.model(name).describe()
+
+    def summary(self, name: str) -> Text:
+        return self.client.model(name).summary()
+
+    def predict(self, name: str, file: Path, options: Json) -> pl.DataFrame:
+        return self.client.model(name).predict(file, **options)
+
+    def vot(self, name: str, file: Path | None, options: Json) -> Json:
+        return self.client.model(name).ask("vot", file, **options)
+
+    def report(self, name: str, file: Path | None, options: Json) -> Html:
+        if file:
+            raise InputError("invalid_field", "A service's report is always on the training data. Drop --data.")
+        return self.client.model(name).report(**options)
+
+    def _run(self, file: Path, **request: Any) -> Json:
+        return self.client.wait(self.client.submit(dataset=self.client.upload(file), **request)["id"])
+
+
+def backend(server: str | None) -> Local | Remote:
+    return Remote(server) if server else Local()

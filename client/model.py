@@ -1,0 +1,129 @@
+"""A model in the service's registry. Its questions are the library's, and each gives a data frame."""
+
+import io
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import orjson
+import polars as pl
+
+from ..models.display import Html, Text, summary
+from ..models.errors import warn_of
+from ..models.frames import Json, answer_frame, parameters_frame
+from .connection import ServiceError
+from .tables import Frames, Table, as_polars, is_id, kind_of, returned
+
+if TYPE_CHECKING:
+    from .client import Client
+
+_ARROW = "application/vnd.apache.arrow.stream"
+
+
+class RemoteModel:
+    def __init__(self, client: "Client", ref: str, frames: Frames | None) -> None:
+        self.ref, self._client = ref, client
+        self._frames: Frames | None = frames
+        self._connection, self._path = client.connection, f"/models/{quote(ref, safe='')}"
+
+    def __repr__(self) -> str:
+        return f"RemoteModel({self.ref!r})"
+
+    def ask(self, route: str, table: Table = None, **options: Any) -> Json:
+        """The whole reply of a route, such as `vot`."""
+        return self._connection.json("POST", f"/{quote(route, safe='')}", self._body(table, options))
+
+    def predict(self, table: Table, **options: Any) -> Any:
+        return self._by_task("predict", table, options)
+
+    def simulate(self, table: Table, **options: Any) -> Any:
+        return self._by_task("simulate", table, options)
+
+    def coefficients(self, table: Table = None, **options: Any) -> Any:
+        return self._summarised("coefficients", table, {"per_row": False} | options)
+
+    def vot(self, table: Table = None, **options: Any) -> Any:
+        return self._summarised("vot", table, options)
+
+    def wtp(self, table: Table = None, **options: Any) -> Any:
+        return self._summarised("wtp", table, options)
+
+    def elasticities(self, table: Table = None, **options: Any) -> Any:
+        return self._summarised("elasticities", table, options)
+
+    def scenario(self, table: Table = None, **options: Any) -> Any:
+        return self._summarised("scenario", table, options)
+
+    def calibrate(self, table: Table = None, **options: Any) -> "RemoteModel":
+        """Registers a new version, and returns it."""
+        population = {} if table is None else {"dataset": self._client.upload(table)}
+        job = self._client.wait(self._client.submit(kind="calibrate", model=self.ref, **population, **options)["id"])
+        return RemoteModel(self._client, job["model"], self._frames)
+
+    def batch(self, table: Table, path: str | Path, query: str = "predict", **options: Any) -> Path:
+        """Have the workers answer for every task, and save their file: CSV if `path` ends so, else Parquet."""
+        request = {"model": self.ref, "dataset": self._client.upload(table), "query": query} | options
+        form = "csv" if Path(path).suffix.lower() == ".csv" else "parquet"
+        job = self._client.wait(self._client.submit(kind="batch", format=form, **request)["id"])
+        warn_of(job["result"]["warnings"])
+        return self._client.download(job["id"], path)
+
+    def describe(self) -> Json:
+        return self._connection.json("GET", self._path)
+
+    def parameters(self) -> Any:
+        manifest = self.describe()
+        warn_of(manifest["warnings"])
+        return returned(parameters_frame(manifest), self._frames)
+
+    def summary(self) -> Text:
+        manifest = self.describe()
+        can = manifest["capabilities"]
+        exact = RemoteModel(self._client, manifest["model"], None)
+        return summary(manifest, exact.ask("coefficients") if can["coefficients"] or can["sensitivities"] else None)
+
+    def report(self, **options: Any) -> Html:
+        return Html(self._connection.send("GET", f"{self._path}/report", params=options).text)
+
+    def standalone(self) -> bytes:
+        """An ONNX file that takes the table's own columns."""
+        return self._connection.send("GET", f"{self._path}/onnx", params={"inputs": "columns"}).content
+
+    def set_alias(self, alias: str) -> None:
+        version = self.describe()
+        path = f"/models/{version['name']}/aliases/{quote(alias, safe='')}"
+        self._connection.json("PUT", path, {"version": version["version"]})
+
+    def _body(self, table: Table, options: Json) -> Json:
+        body = {"model": self.ref} | options
+        if table is not None:
+            body |= {"dataset": table} if is_id(table) else {"rows": _rows(table)}
+        if body.get("history") is not None:
+            body["history"] = _rows(body["history"])
+        return body
+
+    def _summarised(self, route: str, table: Table, options: Json) -> Any:
+        answer = self.ask(route, table, **options)
+        warn_of(answer["warnings"])
+        return returned(answer_frame(answer), kind_of(table) or self._frames)
+
+    def _by_task(self, route: str, table: Table, options: Json) -> Any:
+        if is_id(table) or isinstance(table, list) or options.get("history") is not None:
+            reply = self._connection.send("POST", f"/{route}", self._body(table, options), headers={"Accept": _ARROW})
+        else:
+            as_polars(table).write_ipc_stream(content := io.BytesIO(), compression="lz4")
+            fields = {name: value for name, value in self._body(None, options).items() if value is not None}
+            reply = self._connection.send(
+                "POST", f"/{route}", content=content.getvalue(), params=fields, headers={"Content-Type": _ARROW}
+            )
+        if "Tastemix-Warnings" not in reply.headers:
+            raise ServiceError(
+                reply.status_code, "not_tastemix", "The reply lacks its headers. Does a proxy drop them?"
+            )
+        warn_of(json.loads(reply.headers["Tastemix-Warnings"]))
+        return returned(pl.read_ipc_stream(reply.content), kind_of(table) or self._frames)
+
+
+def _rows(table: Table) -> Any:
+    return table if isinstance(table, list) else orjson.Fragment(as_polars(table).write_json())

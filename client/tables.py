@@ -1,0 +1,37 @@
+"""Tables on their way to the service and back."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from ..models.data.columns import as_frame, loaded
+
+Frames = Literal["pandas", "polars"]
+Table = Any  # a pandas or polars frame, a list of rows, a file's path, or a dataset's id
+
+
+def is_id(table: Table) -> bool:
+    return isinstance(table, str) and bool(re.fullmatch("[0-9a-f]{32}", table))
+
+
+def kind_of(table: Table) -> Frames | None:
+    return "pandas" if hasattr(table, "iloc") else "polars" if isinstance(table, pl.DataFrame) else None
+
+
+def as_polars(table: Table) -> pl.DataFrame:
+    table = loaded(table)
+    return table if isinstance(table, pl.DataFrame) else as_frame(table)
+
+
+def as_file(table: Table) -> tuple[str, bytes]:
+    if isinstance(table, str | Path):
+        return Path(table).name, Path(table).read_bytes()
+    as_polars(table).write_parquet(content := io.BytesIO(), compression="lz4")
+    return "frame.parquet", content.getvalue()
+
+
+def returned(frame: pl.DataFrame, kind: Frames | None) -> Any:
+    return frame.to_pandas() if kind == "pandas" else frame
