@@ -42,7 +42,7 @@ class Shortcut:
         match body:
             case {"model": str(ref), "rows": [dict(), *_] as rows, **others} if not others:
                 served = self._models.ready(ref)
-                if served and (record := served.model.one_task.predict(rows)):
+                if served and (record := served.model.one_task.predict(list(rows))):
                     scope["route"], scope[MODEL] = _ROUTE, served.ref
                     return as_json(served, doubts(served.model.engine), uncertainty=None, predictions=[record])
         return None

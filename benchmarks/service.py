@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -56,7 +57,7 @@ class Service:
     def start(self, wait: bool = True) -> Self:
         command = [COMMAND, self.role, "--data-dir", "data", *["--port", str(self.port)] * (self.role != "worker")]
         with self.log.open("a") as log:
-            options = {"stdout": log, "stderr": log, "start_new_session": True}
+            options = {"stdout": subprocess.DEVNULL, "stderr": log, "start_new_session": True}
             self.process = psutil.Popen(command, cwd=self.folder, env=self.environment, **options)
         if wait and self.role != "worker":
             eventually(lambda: self.process.poll() is not None or self.http.get("/health/live").is_success)

@@ -70,11 +70,11 @@ def models(
             model = client.model(ref)
             if alias:
                 model.set_alias(alias)
-            return (
+            if as_json:
                 say_json(model.describe())
-                if as_json
-                else say(f"{alias} points to {ref}." if alias else model.summary())
-            )
+            else:
+                say(f"{alias} points to {ref}." if alias else model.summary())
+            return
         if alias:
             raise InputError("invalid_field", "Give the version that the alias should point to, such as name:3.")
         found = list(islice(client.listed("/models"), limit))

@@ -99,7 +99,8 @@ class Client:
                 interrupt.add_note(f"Job {id} goes on. Follow it with wait(), or stop it with cancel().")
                 raise
         if job["status"] != "succeeded":
-            raise FitError(*(job["error"] or {"code": "cancelled", "detail": f"Job {id} was cancelled."}).values())
+            error = job["error"] or {"code": "cancelled", "detail": f"Job {id} was cancelled."}
+            raise FitError(error["code"], error["detail"])
         return job
 
     def download(self, id: str, path: str | Path) -> Path:

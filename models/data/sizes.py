@@ -43,7 +43,8 @@ def check_parquet(content: bytes) -> None:
 def checked_text(table: pl.DataFrame) -> pl.DataFrame:
     """Many cells can share the bytes of one long text, until something copies them."""
     for column in table.select(pl.col(pl.String, pl.Categorical, pl.Enum)):
-        check_bytes(int(column.cast(pl.String).str.len_bytes().cast(pl.Int64).sum()))
+        lengths = column.str.len_bytes() if column.dtype == pl.String else column.cat.len_bytes()
+        check_bytes(int(lengths.cast(pl.Int64).sum()))
     return table
 
 

@@ -16,8 +16,8 @@ import schemathesis
 @schemathesis.hook
 def before_call(context, case, kwargs):
     """Random names name nothing, so aim requests at what exists."""
-    for part, names in ((case.body, {{"model": "commute", "dataset": "{dataset}"}}), (case.path_parameters, {{"ref": "commute"}})):
-        for name, value in names.items():
+    for part in (case.body, case.path_parameters):
+        for name, value in {{"model": "commute", "ref": "commute", "dataset": "{dataset}"}}.items():
             if isinstance(part, dict) and isinstance(part.get(name), str):
                 part[name] = value
     if case.path.startswith("/datasets/") and case.path_parameters:
