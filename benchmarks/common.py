@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from tastemix.models import Model, read_table
+from tastemix import models
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("TASTEMIX_PUBLIC_DATA", ROOT.parent / "shared" / "data"))
@@ -24,7 +24,7 @@ T = TypeVar("T")
 def public(name: str) -> pl.DataFrame:
     if not (DATA / name).exists():
         sys.exit(f"This needs {name}. Set TASTEMIX_PUBLIC_DATA to its folder; examples/README.md says where to get it.")
-    return read_table(DATA / name)
+    return models.read_table(DATA / name)
 
 
 def swissmetro() -> tuple[pl.DataFrame, Spec]:
@@ -49,7 +49,7 @@ def with_model(spec: Spec, model: Spec, seed: int, **estimation: Any) -> Spec:
     return spec | {"model": model, "estimation": {"seed": seed, "split": HELD_OUT, "replicates": 0} | estimation}
 
 
-def losses(model: Model, part: str = "test") -> tuple[float, float]:
+def losses(model: "models.Model", part: str = "test") -> tuple[float, float]:
     """Panel and marginal loss per choice."""
     metrics = model.manifest.metrics[part]
     return -metrics.log_likelihood / metrics.weight, -metrics.marginal_log_likelihood / metrics.weight

@@ -30,6 +30,8 @@ def public_table(name):
 
 
 def pytest_configure():
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"
     for name in [*(f"TASTEMIX_{field.upper()}" for field in Settings.model_fields), "TASTEMIX_URL", "TASTEMIX_KEY"]:
         os.environ.pop(name, None)  # tests must never reach the developer's own service
 

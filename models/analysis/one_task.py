@@ -96,8 +96,10 @@ class OneTask:
 
     def _predict(self, rows: list[Row]) -> dict[str, Any]:
         data, inputs = self._data, self._engine.inputs
-        cells = [_Cells(row, _headers(tuple(row))) for row in rows]
-        record = self._ids(cells, _headers(tuple(rows[0])))
+        (names,) = {tuple(row) for row in rows}
+        headers = _headers(names)
+        cells = [_Cells(row, headers) for row in rows]
+        record = self._ids(cells, headers)
         scopes = [Direct(one, data.variables) for one in cells]
         slots = self._wide(scopes) if data.layout == "wide" else self._long(scopes, cells)
         names, codes, views, available = zip(*slots, strict=True)

@@ -11,7 +11,6 @@ import polars as pl
 
 from ..errors import InputError
 from ..spec.labels import LARGEST_NUMBER, to_number
-from .reading import read_table
 
 _WORDS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 
@@ -111,7 +110,11 @@ class Source(NamedTuple):
 
 
 def loaded(table: Any) -> Any:
-    return read_table(table) if isinstance(table, str | Path) else table
+    if not isinstance(table, str | Path):
+        return table
+    from .reading import read_table  # its libraries take 40 MB
+
+    return read_table(table)
 
 
 def open_source(table: Any) -> Source:

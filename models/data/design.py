@@ -16,6 +16,8 @@ from .choices import Choices
 from .inputs import Input, Inputs
 from .tasks import check_cells
 
+_BLOCK_CELLS = 2**17  # which stay in the processor's cache
+
 
 class Part(NamedTuple):
     """One appearance of a coefficient in the utilities."""
@@ -94,8 +96,14 @@ class Design:
     def checked_terms(self, choices: Choices) -> np.ndarray:
         """The terms of real tasks. One that is not finite is reported to their table."""
         check_cells(choices.available.size * len(self.coefficients))
-        with np.errstate(all="ignore"):
-            terms = self.terms(self.scope(choices), choices.codes, choices.available)
+        terms = np.empty((*choices.available.shape, len(self.coefficients)))
+        size = max(_BLOCK_CELLS // terms.shape[1] // min(terms.shape[2], 16), 1)
+        for block in (slice(start, start + size) for start in range(0, len(terms), size)):
+            with np.errstate(all="ignore"):
+                scope = Arrays(np, self, choices.attributes[block], choices.context[block])
+                terms[block] = self.terms(scope, choices.codes[block], choices.available[block])
+        if np.isfinite(terms).all():
+            return terms
         broken = ~np.isfinite(terms).all(axis=1)
         for position in np.flatnonzero(broken.any(axis=0)):
             name = self.coefficients[position]

@@ -1,34 +1,64 @@
 """Refuse coefficients that the training choices cannot determine."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from ..errors import Problem, some
 
-_TASKS_AT_ONCE = 4096
+_BLOCK_CELLS = 2**16
 _COLLINEAR = 1e-10  # smallest eigenvalue of the correlation matrix
 
 
-def advantages(terms: np.ndarray, available: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """[N,J,K]: each term of the chosen alternative less that of each available one. Choices reveal only these."""
-    own = terms[np.arange(len(terms)), chosen][:, None]
-    gap = (own - terms) * available[..., None]
-    return np.where(np.abs(gap) > 1e-12 * np.abs(own), gap, 0.0)
+class Evidence(NamedTuple):
+    """What the choices reveal: each term of the chosen alternative less that of each available one."""
+
+    gram: np.ndarray  # of those differences, and then of their products with traits
+    above: np.ndarray  # [K], how many are positive
+    below: np.ndarray  # [K]
+
+    @classmethod
+    def of(
+        cls,
+        terms: np.ndarray,
+        traits: np.ndarray,
+        available: np.ndarray,
+        chosen: np.ndarray,
+        tasks: np.ndarray,
+        shifts: list[tuple[int, int]],
+    ) -> "Evidence":
+        """Each of `shifts` is a (term, trait) pair."""
+        (_, slots, count), size = terms.shape, terms.shape[2] + len(shifts)
+        shifted_terms, shifting_traits = np.array(shifts, dtype=int).reshape(-1, 2).T
+        gram, above, below = np.zeros((size, size)), np.zeros(count), np.zeros(count)
+        for block in _blocks(tasks, max(_BLOCK_CELLS // (slots * min(size, 64)), 1)):
+            own = terms[block, chosen[block]][:, None]
+            gaps = own - terms[block]
+            gaps *= (np.abs(gaps) > 1e-12 * np.abs(own)) & available[block, :, None]
+            interactions = gaps[..., shifted_terms] * traits[block][:, None, shifting_traits]
+            columns = np.concatenate([gaps, interactions], axis=-1).reshape(-1, size)
+            gram += columns.T @ columns
+            signs = np.sign(gaps).reshape(-1, count)
+            moved, net = np.einsum("nk,nk->k", signs, signs), np.einsum("nk->k", signs)
+            above, below = above + (moved + net) / 2, below + (moved - net) / 2
+        return cls(gram, above, below)
+
+    @property
+    def scale(self) -> np.ndarray:
+        """How much each term typically differs, where it does; 1 if it never does."""
+        moved = self.above + self.below
+        return np.where(moved > 0, np.sqrt(self.gram.diagonal()[: len(moved)] / np.maximum(moved, 1)), 1.0)
 
 
-def unidentified(
-    names: list[str], gaps: np.ndarray, traits: np.ndarray, shifts: dict[str, tuple[int, int]], free: np.ndarray
-) -> list[Problem]:
-    """Check the `free` coefficients and the `shifts`, each the product of a (term, trait) pair."""
-    shifted_terms, shifting_traits = np.array(list(shifts.values()), dtype=int).reshape(-1, 2).T
-    checked = np.array([*np.array(names)[free], *shifts])
-    gram = np.zeros((len(checked), len(checked)))
-    for start in range(0, len(gaps), _TASKS_AT_ONCE):
-        block = slice(start, start + _TASKS_AT_ONCE)
-        interactions = gaps[block][..., shifted_terms] * traits[block][:, None, shifting_traits]
-        columns = np.concatenate([gaps[block][..., free], interactions], axis=-1)
-        columns = columns.reshape(columns.shape[0] * columns.shape[1], -1)
-        gram += columns.T @ columns
+def _blocks(tasks: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (tasks[start : start + size] for start in range(0, len(tasks), size))
 
+
+def unidentified(names: list[str], shifts: list[str], evidence: Evidence, free: np.ndarray) -> list[Problem]:
+    """Check the `free` coefficients and the shifts."""
+    kept = np.append(free, np.ones(len(shifts), dtype=bool))
+    checked, gram = np.array([*names, *shifts])[kept], evidence.gram[np.ix_(kept, kept)]
     size = np.sqrt(gram.diagonal())
     problems = []
     if (flat := size == 0).any():
@@ -47,7 +77,7 @@ def unidentified(
                 "constant for every alternative). Drop one, or set it in 'fixed'.",
             )
         )
-    one_sided = free & ((gaps.max(axis=(0, 1)) > 0) != (gaps.min(axis=(0, 1)) < 0))
+    one_sided = free & ((evidence.above > 0) != (evidence.below > 0))
     if one_sided.any():
         problems.append(
             Problem(

@@ -12,7 +12,7 @@ from ..spec.options.base import Names
 from ..spec.spec import Spec
 from .choices import Choices, read_choices
 from .design import Design
-from .identification import advantages, unidentified
+from .identification import Evidence, unidentified
 from .inputs import Inputs, learn_inputs
 from .layouts import lay_out
 from .split import split_tasks
@@ -66,14 +66,13 @@ def prepare(table: Any, spec: Spec) -> Training:
     parts = split_tasks(spec, choices, cluster)
     assert grid.chosen is not None
     train = parts["train"]
-    gaps = advantages(terms[train], grid.available[train], grid.chosen[train])
-    _check_identified(spec, names, gaps, traits[train])
+    shifts = _free_shifts(spec, names)
+    evidence = Evidence.of(terms, traits, grid.available, grid.chosen, train, list(shifts.values()))
+    _check_identified(spec, names, list(shifts), evidence)
     _record_ranges(choices, train)
-    scale = np.sqrt(np.einsum("njk,njk->k", gaps, gaps) / np.maximum(np.count_nonzero(gaps, axis=(0, 1)), 1))
     training = Training(
-        spec, design, names, choices, grid.chosen, terms, traits, person, cluster, parts,
-        term_scale=np.where(scale > 0, scale, 1.0), warnings=[],
-    )  # fmt: skip
+        spec, design, names, choices, grid.chosen, terms, traits, person, cluster, parts, evidence.scale, []
+    )
     training.warnings.extend(_warnings(training))
     return training
 
@@ -112,26 +111,29 @@ def _check_parameters(spec: Spec, names: Names) -> None:
         raise InputError.of(problems)
 
 
-def _check_identified(spec: Spec, names: Names, gaps: np.ndarray, traits: np.ndarray) -> None:
-    if not gaps.any():
-        raise InputError("not_identified", "No term differs between the alternatives of any training task.")
-    if not spec.model.has_coefficients:
-        return
-    pinned = spec.model.pinned(names)
-    shifts = {
+def _free_shifts(spec: Spec, names: Names) -> dict[str, tuple[int, int]]:
+    """Each parameter's term and trait."""
+    return {
         f"{name}.{trait}": (names.coefficients.index(name), names.traits.index(trait))
         for name, shifting in spec.model.shifts(names).items()
         for trait in shifting
         if f"{name}.{trait}" not in spec.fixed
     }
+
+
+def _check_identified(spec: Spec, names: Names, shifts: list[str], evidence: Evidence) -> None:
+    if not evidence.gram.any():
+        raise InputError("not_identified", "No term differs between the alternatives of any training task.")
+    pinned = spec.model.pinned(names)
     free = np.array([name not in pinned for name in names.coefficients])
-    if problems := unidentified(names.coefficients, gaps, traits, shifts, free):
+    if spec.model.has_coefficients and (problems := unidentified(names.coefficients, shifts, evidence, free)):
         raise InputError.of(problems)
 
 
 def _record_ranges(choices: Choices, train: np.ndarray) -> None:
+    in_training = np.bincount(train, minlength=len(choices))[:, None] > 0
     for column, values, needed in choices.columns():
-        if len(seen := np.broadcast_to(values, needed.shape)[train][needed[train]]):
+        if len(seen := np.broadcast_to(values, needed.shape)[needed & in_training]):
             column.low, column.high = float(seen.min()), float(seen.max())
 
 
@@ -154,7 +156,7 @@ def _warnings(training: Training) -> list[Problem]:
             detail = f"The alternative {some(rare)} is in under 1% of the tasks. If it is misspelt, correct it."
             found.append(Problem("rare_alternative", detail))
     found += choices.tasks.table.unmatched.values()
-    held_out = np.setdiff1d(np.arange(len(choices)), train)
+    held_out = np.delete(np.arange(len(choices)), train)
     if np.isin(training.cluster[held_out[choices.weight[held_out] > 0]], training.cluster[train]).any():
         detail = "Some people have choices both in and out of training, so held-out scores flatter the model."
         found.append(Problem("split_by_row", detail))

@@ -19,11 +19,12 @@ _WILDEST = 5  # a mixed logit whose utilities grew more than this over the logit
 
 
 def find_baseline(training: Training, device: torch.device, progress: Progress) -> tuple[Baseline, float]:
-    """The start, and the multinomial logit's training log-likelihood."""
+    """The start, and the multinomial logit's training log-likelihood, for a simulated maximum to beat."""
     options, seed, train = training.spec.model, training.spec.estimation.seed, training.parts["train"]
     names = replace(training.names, fixed=options.pinned(training.names))
+    is_logit = not (options.has_random_tastes or options.neural)  # then its own fit is about to use all the data
     zeros = np.zeros(len(names.coefficients))
-    panel = Panel(training, train, False, device, torch.float64)
+    panel = Panel(training, _sample(training, train) if is_logit else train, False, device, torch.float64)
     logit = Mnl(MnlOptions(family="mnl"), names, training, Baseline(zeros, zeros))
     mean, log_likelihood = rough_estimates(logit, panel, seed, progress)
     baseline, log_likelihood = Baseline(mean, zeros), log_likelihood * panel.weight_scale

@@ -14,6 +14,7 @@ from ..spec.spec import EVERY
 
 _SAMPLED_TASKS = 256
 _SAMPLED_DRAWS = 128
+_RANGE_CELLS = 100_000
 _TASKS_FOR_SHAPE = 3  # per person
 
 
@@ -53,6 +54,7 @@ def sensitivities(engine: Engine, family: Family, training: Training) -> dict[st
     factors, log_weights = (
         values[..., :_SAMPLED_DRAWS] for values in engine.run(("factors", "log_weights"), choices, tasks)
     )
+    sampled = np.random.default_rng(0).permutation(train)[: _RANGE_CELLS // choices.available.shape[1]]
     shaping = {column_key(column.name) for column in engine.inputs.context if column.characteristic}
     for name in engine.inputs.nudges:
         if not (readers := training.design.readers(name)) or column_key(name) in shaping:
@@ -61,7 +63,7 @@ def sensitivities(engine: Engine, family: Family, training: Training) -> dict[st
         with np.errstate(invalid="ignore"):
             sizes = np.abs(per_draw(own_slopes(engine, choices, tasks, attribute), factors))
         slopes = Ranked(sizes.ravel()).weighted((np.exp(log_weights)[:, None] * (sizes > 0)).ravel())
-        seen = attribute.values[train][attribute.enters[train]]
+        seen = attribute.values[sampled][attribute.enters[sampled]]
         low, high = np.quantile(seen, (0.05, 0.95)) if len(seen) else (0, 0)
         found[name] = Sensitivity(
             typical_slope=slopes.quantiles((0.5,))[0] if slopes.total else 0.0,

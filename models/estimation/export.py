@@ -38,13 +38,14 @@ def answer(family: Family, design: Design, given: dict[str, Tensor]) -> dict[str
     base, loadings, draws, log_weights, described = family(batch, given["draws"].unsqueeze(0))
     base = base + given["offsets"][codes]
     if log_weights is None:
-        log_weights = torch.zeros_like(draws[:1][:, 0]).log_softmax(dim=1)
+        per_draw = given["draws"][:1] if family.noise else draws[:1][:, 0]  # the first is a constant of the graph
+        log_weights = torch.zeros_like(per_draw).log_softmax(dim=1)
 
     utilities = torch.where(available, base, -math.inf).unsqueeze(2) + loadings @ draws  # [N,J,R]
     best = utilities.amax(dim=1, keepdim=True)
     odds = (utilities - best).exp()
     total, weights = odds.sum(dim=1, keepdim=True), log_weights.exp().unsqueeze(1)
-    outputs = {"probabilities": (odds @ (weights / total).transpose(1, 2)).squeeze(2)}
+    outputs = {"probabilities": (odds * (weights / total)).sum(dim=2)}
     outputs["probabilities_by_draw"] = odds / total
     if family.has_logsum:
         outputs["logsums_by_draw"] = (best + total.log()).squeeze(1)

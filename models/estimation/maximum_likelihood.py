@@ -20,6 +20,7 @@ _ROUGH_ITERATIONS = 25  # a mixed logit that needs more is weakly identified, an
 _CONVERGED = 0.01  # in standard errors
 _LONG_HISTORY = 50  # tasks
 _HOPS, _HOP_LENGTH = 8, 3  # further starts, and their distance from the best so far in standard errors
+_TRIAL_HOPS, _SAME_PEAK = 2, 0.01
 _SAME_OPTIMUM = 0.1  # in log-likelihood
 
 
@@ -85,6 +86,8 @@ def _search(stages: list[Likelihood], training: Training, progress: Progress) ->
         if number < starts:
             start = family.another_start(random) if number else family.start | spec.start
             points.append(_ascend(stages, _starting_point(stages[0], start), tolerance))
+        elif number == starts + _TRIAL_HOPS and np.ptp(list(map(_height, points))) < _SAME_PEAK:
+            break  # they all came back to one peak, so this likelihood is smooth
         else:
             best = max(points, key=_height)
             hop = _HOP_LENGTH * best.root @ random.normal(size=len(best.values))

@@ -15,6 +15,7 @@ from ..manifest import Metrics
 _FRESH = 1  # with the seed, picks draws that training did not use
 _FEWEST_DRAWS, _MOST_DRAWS = 1024, 16384
 _BUDGET = {"train": 2**26, "validation": 2**27, "test": 2**28}  # simulated utilities
+_LOG_UNDERFLOW = -60
 _FEWEST_MARGINAL = 128
 _MARGINAL_SAVING = 8  # one choice alone needs far fewer draws than a person's whole sequence
 
@@ -34,29 +35,38 @@ def _precision(family: Family, block: Block) -> torch.dtype:
 @torch.no_grad()
 def log_likelihoods(family: Family, panel: Panel, count: int, seed: int) -> np.ndarray:
     """Each person's panel log-likelihood, times their weight on a scale that averages 1."""
-    each = [
-        utility.log_likelihood(block.batch, _precision(family, block)) * block.weight
-        for block, utility in _utilities(family, panel, count, seed, dense=False)
-    ]
-    return torch.cat(each).cpu().numpy()
+    each, done = np.empty(panel.people), 0  # many small arrays between the large ones would fragment the heap
+    for block, utility in _utilities(family, panel, count, seed, dense=False):
+        values = utility.log_likelihood(block.batch, _precision(family, block)) * block.weight
+        each[done : (done := done + len(values))] = values.cpu().numpy()
+    return each
 
 
 @torch.no_grad()
-def _marginals(family: Family, panel: Panel, count: int, seed: int) -> Iterator[list[np.ndarray]]:
-    """Block by block: the tasks, the log-probability of each one's choice alone, and the likeliest slot."""
+def _marginals(family: Family, panel: Panel, count: int, seed: int) -> tuple[np.ndarray, ...]:
+    """The tasks, the log-probability of each one's choice alone, and the likeliest slot."""
+    found, done = tuple(np.empty(panel.choices, dtype) for dtype in (int, float, int)), 0
     for block, (base, loadings, draws, log_weights, _) in _utilities(family, panel, count, seed, dense=True):
         by_task = (block.batch.tasks, -1)
         base = base.masked_fill(~block.batch.available, -math.inf).unflatten(1, by_task)
         base = (base - base.amax(dim=2, keepdim=True)).flatten(1)[..., None].to(draws.dtype)
-        each = (loadings.to(draws.dtype) @ draws).add_(base).unflatten(1, by_task).log_softmax(dim=2)
-        weighted = each.sub_(math.log(each.shape[-1])) if log_weights is None else each.add_(log_weights[:, None, None])
-        log_chosen = weighted[:, :, 0].logsumexp(dim=-1)
-        probabilities = weighted.mul_(math.log2(math.e)).exp2_().sum(dim=-1)
+        utilities = (loadings.to(draws.dtype) @ draws).add_(base).unflatten(1, by_task)
+        if log_weights is None:
+            log_weights = torch.zeros_like(draws[:1, 0]).log_softmax(dim=1)
+        odds = utilities.sub_(utilities.amax(dim=2, keepdim=True)).mul(math.log2(math.e)).exp2_()
+        total = odds.sum(dim=2)
+        probabilities = (odds @ (log_weights.exp()[:, None] / total)[..., None].to(odds.dtype))[..., 0]
+        log_chosen = probabilities[:, :, 0].double().log()
+        if log_chosen.min() < _LOG_UNDERFLOW:
+            log_chosen = (utilities[:, :, 0] - total.log() + log_weights[:, None]).logsumexp(dim=-1)
         # Ties go to the earliest slot of the table, not to the chosen one, which now stands first.
         tied = probabilities >= probabilities.amax(dim=2, keepdim=True) * (1 - 1e-6)
         likeliest = torch.where(tied, block.slots, block.slots.max()).amin(dim=2)
         real = block.task_index >= 0
-        yield [values[real].cpu().numpy() for values in (block.task_index, log_chosen.double(), likeliest)]
+        filled = slice(done, done := done + int(real.sum()))
+        for array, values in zip(found, (block.task_index, log_chosen, likeliest), strict=True):
+            array[filled] = values[real].cpu().numpy()
+    return found
 
 
 def scoring_draws(part: str, panel: Panel, trained_with: int) -> int:
@@ -69,8 +79,7 @@ def score(
     family: Family, training: Training, panel: Panel, count: int, panel_log_likelihood: float, parameters: int
 ) -> Metrics:
     count = max(count // _MARGINAL_SAVING, _FEWEST_MARGINAL) if family.has_equal_weights else count
-    blocks = _marginals(family, panel, count, training.spec.estimation.seed)
-    tasks, log_chosen, likeliest = map(np.concatenate, zip(*blocks, strict=True))
+    tasks, log_chosen, likeliest = _marginals(family, panel, count, training.spec.estimation.seed)
     choices = training.choices
     weight = choices.weight[tasks]
     chosen, predicted = (choices.grid.alternative[tasks, slots] for slots in (training.chosen[tasks], likeliest))

@@ -94,7 +94,7 @@ def finish(likelihood: Likelihood, point: Point) -> Optimum:
     return Optimum(values, value, covariance, undetermined, float(np.sqrt(abs(gradient @ covariance @ gradient))))
 
 
-def _curvature(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, ...]:
+def _differenced(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -> np.ndarray:
     """Central differences of the gradient along the columns of `root`, where all curvatures are alike."""
     units = likelihood.units
     steps = root * ACCURACY[likelihood.precision].difference
@@ -102,7 +102,13 @@ def _curvature(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -> 
     changes = [(likelihood(values - step)[1] - likelihood(values + step)[1]) / 2 for step in steps.T]
     along_steps = np.nan_to_num(np.reshape(changes, steps.shape) @ steps, posinf=0, neginf=0)
     to_units = np.linalg.pinv(steps / units[:, None])
-    sizes, directions = np.linalg.eigh(to_units.T @ (along_steps + along_steps.T) / 2 @ to_units)
+    return to_units.T @ (along_steps + along_steps.T) / 2 @ to_units
+
+
+def _curvature(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, ...]:
+    units, exact = likelihood.units, likelihood.information(values)
+    in_units = _differenced(likelihood, values, root) if exact is None else exact * np.outer(units, units)
+    sizes, directions = np.linalg.eigh(in_units)
     curved = sizes > _FLAT
     root = units[:, None] * directions / np.sqrt(np.maximum(sizes, _FLAT))
     undetermined = (directions[:, ~curved] ** 2).sum(axis=1) > 1e-3

@@ -62,7 +62,7 @@ def _reined_in(likelihood: Likelihood, values: np.ndarray, steps: np.ndarray, cl
     information = np.linalg.pinv(classical / errors / errors[:, None], hermitian=True)
     for step in steps:
         allowed = (step / errors) @ information @ (step / errors) + 1  # twice the fall that the Hessian expects
-        while not top - likelihood(values + step)[0] <= allowed:
+        while not top - likelihood.value(values + step) <= allowed:
             step *= 0.7
     return steps
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import Problem
-from ..kernel.blocked import panel_log_likelihood
+from ..kernel.likelihood import panel_log_likelihood
 from ..kernel.panel import Batch
 from ..noise import NoiseKind
 
@@ -82,6 +82,10 @@ class Family(nn.Module):
 def constant(values: Any, dtype: torch.dtype = torch.float64) -> Tensor:
     """A tensor that follows its module to a device but is not learned."""
     return nn.Buffer(torch.as_tensor(values, dtype=dtype))
+
+
+def is_indicator(columns: np.ndarray) -> np.ndarray:
+    return np.asarray(((columns == 0) | (columns == 1)).all(axis=0))
 
 
 def positions(names: Any, among: list[str]) -> Tensor:

@@ -58,6 +58,12 @@ class Mnl(ParametricFamily):
         tastes = self.tastes(location, noise)
         return (self.from_wtp(tastes) if self.cost else tastes).of(batch.terms)
 
+    def regressors(self, batch: Batch) -> Tensor | None:
+        if self.cost or self.noise:
+            return None
+        shifted = (batch.terms @ self.shift_targets.T) * batch.traits[:, None, self.shift_traits]
+        return torch.cat([batch.terms, shifted], dim=2) if self.shifts else batch.terms
+
     def tastes(self, location: Tensor, noise: Tensor) -> Tastes:
         return Tastes.certain(location)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..data.training import Training
-from .base import Family, constant
+from .base import Family, constant, is_indicator
 
 
 class NeuralFamily(Family):
@@ -56,7 +56,7 @@ class Standardised(nn.Module):
 
     def __init__(self, values: np.ndarray) -> None:
         super().__init__()
-        spread, indicator = values.std(axis=0), ((values == 0) | (values == 1)).all(axis=0)
+        spread, indicator = values.std(axis=0), is_indicator(values)
         varies = np.ptp(values, axis=0) > 0
         self.mean = constant(values.mean(axis=0))
         self.factor = constant(varies / np.where(indicator | ~varies, 1, spread))  # an unseen effect is no effect

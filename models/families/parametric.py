@@ -5,8 +5,9 @@ import torch
 from torch import Tensor, nn
 
 from ..data.training import Training
+from ..kernel.panel import Batch
 from ..spec.options.base import Names, Options
-from .base import Family
+from .base import Family, is_indicator
 
 
 class ParametricFamily(Family):
@@ -22,7 +23,7 @@ class ParametricFamily(Family):
         self.may_diverge: set[str] = set()  # logits whose running off only takes a probability to 0 or 1
         self.reported: dict[str, float] = {}  # settings to show among the parameters
         traits = training.traits[training.parts["train"]]
-        plain = (np.ptp(traits, axis=0) == 0) | ((traits == 0) | (traits == 1)).all(axis=0)
+        plain = (np.ptp(traits, axis=0) == 0) | is_indicator(traits)
         self.trait_units = dict(zip(names.traits, 1 / np.where(plain, 1, traits.std(axis=0)), strict=True))
 
     def vector(self, values: dict[str, float], otherwise: float) -> np.ndarray:
@@ -33,6 +34,10 @@ class ParametricFamily(Family):
         return {
             name: self.start.get(name, 0.0) + random.normal() * self.units.get(name, 1.0) / 2 for name in self.names
         }
+
+    def regressors(self, batch: Batch) -> Tensor | None:
+        """[P,M,D], where utility is these times `theta` and has no draws. The Hessian then has a closed form."""
+        return None
 
     def signs(self, theta: np.ndarray) -> np.ndarray:
         """Factors of 1 and -1 that give the same model in its conventional form."""

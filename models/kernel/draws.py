@@ -14,6 +14,7 @@ from ..spec.estimation import DrawType
 
 _BITS = 23  # float32 holds the centre of each cell of this grid exactly
 _HALTON_DISCARDED = 100
+_HALTON_BLOCK = 2**17
 
 
 class Draws:
@@ -50,7 +51,7 @@ class Draws:
             return torch.empty(1, 0, count, device=self._device)
         noise = {"sobol": self._sobol, "halton": self._halton, "mlhs": self._mlhs}[self._type](people, count)
         for rows in self._normal:
-            noise[:, rows] = (noise[:, rows] * 2).sub_(1).erfinv_().mul_(math.sqrt(2))
+            noise[:, rows].mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
         return noise
 
     def _sobol(self, people: Tensor, count: int) -> Tensor:
@@ -66,16 +67,19 @@ class Draws:
 
     def _halton(self, people: Tensor, count: int) -> Tensor:
         """Consecutive blocks of the plain sequence, as in Train (2009)."""
-        index = _HALTON_DISCARDED + people[:, None] * self.count + torch.arange(count, device=self._device)
-        last = _HALTON_DISCARDED + self._people * self.count
-        columns = []
-        for prime in qmc.Halton(self.dimensions, scramble=False).base:
+        last, steps = _HALTON_DISCARDED + self._people * self.count, torch.arange(count, device=self._device)
+        noise = torch.empty(len(people), self.dimensions, count, device=self._device)
+        size = max(_HALTON_BLOCK // count, 1)
+        for dimension, prime in enumerate(qmc.Halton(self.dimensions, scramble=False).base):
             table = torch.zeros(1, dtype=torch.float64, device=self._device)
             while len(table) ** 2 < last:  # radical inverses of all numbers with half as many digits
                 digits = torch.arange(prime, dtype=torch.float64, device=self._device)
                 table = ((table[:, None] + digits) / prime).flatten()
-            columns.append(table[index % len(table)] + table[index // len(table)] / len(table))
-        return _inside(torch.stack(columns, dim=1))
+            for some, rows in zip(people.split(size), noise.split(size), strict=True):
+                index = _HALTON_DISCARDED + some[:, None] * self.count + steps
+                high = index // len(table)
+                rows[:, dimension] = table.take(index - high * len(table)) + (table / len(table)).take(high)
+        return _inside(noise)
 
 
 def _inside(uniform: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..data.training import Training
 
 _MOST_PADDING = 1.25
-_CHUNK_ELEMENTS = {"cpu": 2**22, "cuda": 2**26}
+_CHUNK_ELEMENTS = {"cpu": 2**21, "cuda": 2**26}
 
 
 class Batch(NamedTuple):

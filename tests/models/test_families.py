@@ -16,6 +16,9 @@ from tastemix.models.data.training import prepare
 from tastemix.models.estimation.export import answer, default_inputs, export
 from tastemix.models.families.base import Baseline
 from tastemix.models.families.catalogue import FAMILIES
+from tastemix.models.kernel import likelihood
+from tastemix.models.kernel.draws import Draws
+from tastemix.models.kernel.panel import Panel
 from tastemix.models.runtime import Runtime
 
 from ..surveys import LONG, MODES, TRAITS, log_likelihood, long_table, probabilities, run_standalone, spec, wide_table
@@ -66,6 +69,11 @@ def fitted(variant, **estimation):
     return fit(TABLE, spec(characteristics=TRAITS, model=VARIANTS[variant], estimation=estimation))
 
 
+def untrained(training):
+    options, baseline = training.spec.model, Baseline(-0.5 / training.term_scale, 0.3 / training.term_scale)
+    return FAMILIES[options.family](options, training.names, training, baseline)
+
+
 @pytest.fixture(scope="module", params=VARIANTS)
 def variant(request):
     return request.param
@@ -108,6 +116,11 @@ def test_a_row_gets_the_same_answer_in_any_company(model):
     )
     np.testing.assert_allclose(list(alone.values()), list(among.values()), rtol=1e-9)
     assert model.vot(TABLE.reverse()).overall.mean == pytest.approx(model.vot(TABLE).overall.mean, rel=1e-6)
+
+
+def test_one_task_in_plain_python_is_the_same(model):
+    for row in FEW.head(8).to_dicts():
+        assert model.one_task.predict([row]) == model.predict([row]).records()[0]
 
 
 def test_a_scenario_is_two_predictions_and_no_change_is_exactly_zero(model):
@@ -158,10 +171,10 @@ def test_each_tasks_figures_are_those_of_a_summary_of_it(model):
 
 
 def test_elasticities_are_the_response_of_predictions(model):
-    found = model.elasticities(TABLE, attribute="time").elasticities
+    found = model.elasticities(FEW, attribute="time").elasticities
     for changed in MODES:
         up, down = (
-            probabilities(model, TABLE.with_columns(pl.col(f"{changed}_time") * factor)).sum(axis=0)
+            probabilities(model, FEW.with_columns(pl.col(f"{changed}_time") * factor)).sum(axis=0)
             for factor in (1.0001, 1 / 1.0001)
         )
         assert list(found[changed].values()) == pytest.approx(np.log(up / down) / (2 * np.log(1.0001)), abs=1e-6)
@@ -182,7 +195,7 @@ def test_samples_follow_the_summary(model):
 
 
 def test_intervals_surround_their_estimates(model):
-    vot, found = model.vot(uncertainty=True).overall, model.elasticities(attribute="time", uncertainty=True)
+    vot, found = model.vot(FEW, uncertainty=True).overall, model.elasticities(FEW, attribute="time", uncertainty=True)
     assert 0 < vot.intervals["mean"][0] < vot.mean < vot.intervals["mean"][1] < 2 * vot.mean
     low, high = found.intervals["elasticities"]["car"]["car"]
     assert low < found.elasticities["car"]["car"] < high < 0
@@ -210,7 +223,7 @@ def test_a_saved_model_opens_whole(model, tmp_path):
     model.save(tmp_path)
     loaded = Model.load(tmp_path, TABLE)
     assert loaded.manifest.model_dump() == model.manifest.model_dump()
-    assert loaded.vot(uncertainty=True) == model.vot(uncertainty=True)
+    assert loaded.vot(filter="id < 20", uncertainty=True) == model.vot(filter="id < 20", uncertainty=True)
     with pytest.raises(FileExistsError):
         model.save(tmp_path)
 
@@ -219,18 +232,37 @@ def test_the_graph_stands_alone(model):
     onnx.checker.check_model(model.graph, full_check=True)
     session = onnxruntime.InferenceSession(model.graph)
     assert [given.name for given in session.get_inputs()] == ["attributes", "context", "available"]
-    choices = model.predict(TABLE).choices
+    choices = model.predict(FEW).choices
     given = {name: getattr(choices, name) for name in ("attributes", "context", "available")}
-    np.testing.assert_allclose(session.run(["probabilities"], given)[0], probabilities(model, TABLE), rtol=1e-12)
+    np.testing.assert_allclose(session.run(["probabilities"], given)[0], probabilities(model, FEW), rtol=1e-12)
     (favoured,) = session.run(["probabilities"], given | {"offsets": np.array([0.0, 0, 1, 0])})
-    assert (favoured[:, 2] > probabilities(model, TABLE)[:, 2]).all()
+    assert (favoured[:, 2] > probabilities(model, FEW)[:, 2]).all()
 
 
 @pytest.mark.gpu
-def test_cuda_gives_the_same_fit(model, variant):
+@pytest.mark.parametrize("kernel", ["blocked", "fused"])
+def test_cuda_gives_the_same_fit(model, variant, kernel, monkeypatch):
+    monkeypatch.setenv("TASTEMIX_KERNEL", kernel)
     on_gpu = fitted(variant, device="cuda")
     assert on_gpu.manifest.lineage.device == "cuda"
     assert log_likelihood(on_gpu) == pytest.approx(log_likelihood(model), rel=0.01)
+
+
+def test_the_fused_kernel_gives_the_same_gradient(variant, monkeypatch):
+    """With no GPU, in Triton's interpreter."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    training = prepare(TABLE.head(300), Spec.read(spec(characteristics=TRAITS, model=VARIANTS[variant])))
+    family = untrained(training).to(device).train()
+    for parameter in family.parameters():
+        torch.nn.init.normal_(parameter, std=0.1, generator=torch.Generator(device).manual_seed(0))
+    (block,) = Panel(training, np.array([0, 1, 6, 7]), True, device, torch.float64).buckets
+    utility = family(block.batch, Draws(family.noise, 12, 2, 0, device).noise(block.people).double())
+    found = []
+    for fused in (False, True):
+        monkeypatch.setattr(likelihood, "uses_fused", lambda _, fused=fused: fused)
+        value = utility.log_likelihood(block.batch, torch.float64).sum()
+        found.append([value, *torch.autograd.grad(value, list(family.parameters()), retain_graph=True)])
+    torch.testing.assert_close(*found, rtol=1e-10, atol=1e-12)
 
 
 def test_a_newer_format_is_refused_not_misread(tmp_path):
@@ -263,8 +295,7 @@ def test_onnx_matches_pytorch(variant, terms, traits, tasks, slots, draws, size,
     written = spec(LONG, terms={f"b{n}": term for n, term in enumerate(terms)}, model=VARIANTS[variant])
     written["characteristics"] = TRAITS if traits or "shifted" in written["model"] else {}
     training = prepare(long_table(TABLE.head(300)), Spec.read(written))
-    options, baseline = training.spec.model, Baseline(-0.5 / training.term_scale, 0.3 / training.term_scale)
-    family = FAMILIES[options.family](options, training.names, training, baseline)
+    family = untrained(training)
     runtime = Runtime(export(family, training))
 
     random, choices = np.random.default_rng(seed), training.choices

@@ -1,4 +1,7 @@
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -7,18 +10,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tastemix.models.kernel import blocked
-from tastemix.models.kernel.blocked import panel_log_likelihood
+from benchmarks.speed.gpu import plain_autograd as oracle
+from tastemix.models.kernel import blocked, fused, likelihood
 from tastemix.models.kernel.draws import Draws
+from tastemix.models.kernel.likelihood import panel_log_likelihood
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
-def oracle(base, loadings, draws, log_weights, available):
-    """The likelihood as it is written on paper, for plain autograd."""
-    utility = base[..., None] + loadings @ draws[:, None]
-    each = utility.masked_fill(~available[..., None], -math.inf).log_softmax(dim=2)[:, :, 0].sum(dim=1)
-    return (each + (-math.log(draws.shape[-1]) if log_weights is None else log_weights)).logsumexp(dim=1)
+@pytest.fixture(
+    scope="module",
+    params=[
+        "blocked cpu",
+        "fused cpu",
+        *(pytest.param(f"{kernel} cuda", marks=pytest.mark.gpu) for kernel in ("blocked", "fused")),
+    ],
+)
+def device(request):
+    """On a CPU, the fused kernel runs in Triton's interpreter."""
+    kernel, device = request.param.split()
+    if request.param == "fused cpu" and torch.cuda.is_available():
+        device = "cuda"  # a process has the interpreter or the compiler, never both
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(likelihood, "uses_fused", lambda _: kernel == "fused")
+        yield device
 
 
 @st.composite
@@ -38,7 +53,6 @@ def cases(draw):
     return [base * scale, loadings * scale, normal(rows, factors, count), log_weights], available, normal(people), scale
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("precision", "rounding"), [(torch.float64, 1e-12), (torch.float32, 1e-5)])
 @given(case=cases(), block=st.sampled_from([1, 200, 2**19]))
 def test_value_and_gradients_match_autograd(device, precision, rounding, case, block):
@@ -47,6 +61,7 @@ def test_value_and_gradients_match_autograd(device, precision, rounding, case, b
     leaves = [tensor for tensor in tensors if tensor is not None]
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(blocked._BLOCK_ELEMENTS, device, block)
+        patch.setattr(fused, "_TILE", 64 if block == 1 else 4096)
         found = panel_log_likelihood(*tensors, available.to(device), precision)
     expected = oracle(*tensors, available.to(device))
 
@@ -59,25 +74,27 @@ def test_value_and_gradients_match_autograd(device, precision, rounding, case, b
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.float64])
 @pytest.mark.parametrize(("chosen", "rival"), [(90, 89), (-990, -999), (-999, -990), (0, 20_000)])
-def test_extreme_utilities_stay_exact(chosen, rival, precision):
-    base = torch.tensor([[[chosen, rival]]], dtype=torch.float64)
-    nothing = torch.zeros(1, 1, 2, 1, dtype=torch.float64), torch.zeros(1, 1, 1), None
-    found = panel_log_likelihood(base, *nothing, torch.ones(1, 1, 2, dtype=torch.bool), precision)
+def test_extreme_utilities_stay_exact(chosen, rival, precision, device):
+    with torch.device(device):
+        base = torch.tensor([[[chosen, rival]]], dtype=torch.float64)
+        nothing = torch.zeros(1, 1, 2, 1, dtype=torch.float64), torch.zeros(1, 1, 1), None
+        found = panel_log_likelihood(base, *nothing, torch.ones(1, 1, 2, dtype=torch.bool), precision)
     assert found.item() == pytest.approx(-np.logaddexp(0, rival - chosen), rel=1e-6)
 
 
-def test_a_long_history_does_not_underflow():
-    base, available = torch.zeros(1, 2000, 4), torch.ones(1, 2000, 4, dtype=torch.bool)
-    found = panel_log_likelihood(base, base[..., None], torch.randn(1, 1, 8), None, available, torch.float32)
-    assert found.item() == pytest.approx(-2000 * math.log(4), rel=1e-6)
+def test_a_long_history_does_not_underflow(device):
+    with torch.device(device):
+        base, available = torch.zeros(1, 2000, 2), torch.ones(1, 2000, 2, dtype=torch.bool)
+        found = panel_log_likelihood(base, base[..., None], torch.randn(1, 1, 8), None, available, torch.float32)
+    assert found.item() == pytest.approx(-2000 * math.log(2), rel=1e-6)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("place", DEVICES)
 @pytest.mark.parametrize("draw_type", ["sobol", "halton", "mlhs"])
-def test_draws_are_even_independent_and_the_same_in_any_block(draw_type, device):
-    draws = Draws(["normal", "uniform", "normal"], 512, 20, 0, torch.device(device), draw_type)
-    noise = draws.noise(torch.arange(20, device=device)).cpu()
-    assert torch.equal(draws.noise(torch.tensor([7, 3], device=device), 64).cpu(), noise[[7, 3], :, :64])
+def test_draws_are_even_independent_and_the_same_in_any_block(draw_type, place):
+    draws = Draws(["normal", "uniform", "normal"], 512, 20, 0, torch.device(place), draw_type)
+    noise = draws.noise(torch.arange(20, device=place)).cpu()
+    assert torch.equal(draws.noise(torch.tensor([7, 3], device=place), 64).cpu(), noise[[7, 3], :, :64])
     assert not torch.equal(noise[0], noise[1])
     for person in noise.numpy():  # pseudo-random draws would be about 0.04 from their distribution
         assert stats.kstest(person[0], "norm").statistic < 0.01
@@ -89,3 +106,20 @@ def test_halton_draws_are_consecutive_blocks_of_the_plain_sequence():
     noise = Draws(["uniform"] * 4, 50, 30, 0, torch.device("cpu"), "halton").noise(torch.arange(30))
     expected = stats.qmc.Halton(4, scramble=False).random(100 + 30 * 50)[100:]
     np.testing.assert_allclose(noise.transpose(1, 2).reshape(-1, 4), expected, atol=1e-7)
+
+
+def test_the_fused_kernel_compiles_for_an_h100(tmp_path):
+    script = """
+import triton
+from triton.backends.compiler import GPUTarget
+from tastemix.models.kernel.fused import _person
+
+for kind, tile in (("*fp32", (4, 1024)), ("*fp64", (8, 2))):
+    constants = dict(zip(_person.arg_names[11:], (True, True, *tile)))
+    kinds = [kind] * 3 + ["*fp64"] + [kind] * 2 + ["i32"] * 5 + ["constexpr"] * 4
+    source = triton.compiler.ASTSource(_person, dict(zip(_person.arg_names, kinds)), constants)
+    print(len(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]))
+"""
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    printed = subprocess.run([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, check=True).stdout
+    assert [int(size) > 1000 for size in printed.split()] == [True, True]

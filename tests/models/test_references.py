@@ -9,6 +9,7 @@ import torch
 
 from benchmarks import swissmetro
 from benchmarks.common import ROOT, losses, with_model
+from benchmarks.speed.shapes import swissmetro_case
 from tastemix.models import fit
 from tastemix.models.estimation import maximum_likelihood
 
@@ -153,8 +154,30 @@ def test_mixed_logit_on_default_draws_is_within_simulation_error(name, slack):
     for parameter, value in renamed(reference["coefficients"], names).items():
         found = model.manifest.parameters[parameter]
         assert found.estimate == pytest.approx(value, abs=(0.2 if slack < 2 else 2) * found.robust_std_error)
+    if name == "swissmetro_mixed_lognormal":  # this published error carries 3% of simulation error of its own
+        exact = integrated_errors(renamed(reference["coefficients"], names))
+        assert exact == pytest.approx(errors | {"b_time.sigma": 0.132}, rel=0.005)
+        errors["b_time.sigma"] = exact["b_time.sigma"]
     if reference["standard_error_type"] == "robust":
         assert estimates(model, "robust_std_error") == pytest.approx(errors, rel=0.03)
+
+
+def integrated_errors(published):
+    """The lognormal Swissmetro model's robust errors with no simulation: the trapezoid rule and autograd."""
+    table, z = swissmetro_case().table, torch.linspace(-7, 7, 201, dtype=torch.float64)
+    cells = {column.name: torch.tensor(column.to_numpy()).double().reshape(-1, 3, 1) for column in table}
+
+    def each(theta):
+        b = dict(zip(published, theta.T[..., None, None], strict=True))
+        utility = b["asc_train"] * cells["asc_train"] + b["asc_car"] * cells["asc_car"] + b["b_cost"] * cells["cost"]
+        utility = utility - (b["b_time.mu"] + b["b_time.sigma"] * z).exp() * cells["time"]
+        shares = utility.masked_fill(cells["available"] == 0, -torch.inf).softmax(dim=1)
+        return ((shares * cells["choice"]).sum(dim=1) @ (-z * z / 2).softmax(dim=0)).log().sum()
+
+    theta = torch.tensor([list(published.values())], dtype=torch.float64)
+    scores = torch.autograd.functional.jacobian(each, theta.repeat(len(table) // 3, 1))
+    influence = scores @ torch.autograd.functional.hessian(each, theta)[0, :, 0].inverse()
+    return dict(zip(published, influence.norm(dim=0).tolist(), strict=True))
 
 
 def test_error_components():

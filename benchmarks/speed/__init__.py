@@ -1,0 +1,1 @@
+"""Timings, beside xlogit's in the same run. Rely on the ratios, not on the seconds."""

@@ -1,0 +1,155 @@
+"""Every query and kind of job through every interface, at three sizes."""
+
+import json
+import subprocess
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from tastemix import models
+
+from ..common import show, timed
+from ..service import COMMAND, Service
+from .batches import finished
+from .families import spec_for
+from .shapes import generated
+
+CHOICES = (1_000, 10_000, 100_000)
+QUERIES: dict[str, dict[str, Any]] = {
+    "predict": {},
+    "simulate": {},
+    "coefficients": {},
+    "vot": {},
+    "wtp": {"attribute": "x2"},
+    "elasticities": {"attribute": "cost"},
+    "scenario": {"changes": {"cost": {"0": "cost + 1"}}},
+}
+SHARES = {"shares": {"0": 0.5}}
+SEARCH = {"trials": 2}
+FAMILIES = {"models": {"mnl": {"family": "mnl"}, "mapl": {"family": "mapl"}}}
+
+Ways = list[Callable[[], Any] | None]  # library, command, client, HTTP
+
+
+def ways(service: Service, choices: int) -> Iterator[tuple[str, Ways]]:
+    folder, client, http, name = service.folder, service.client, service.http, f"m{choices}"
+    table, spec = generated(choices // 10).table, spec_for("mdn_logit")
+    table.write_csv(folder / "table.csv")
+    (folder / "spec.json").write_text(json.dumps(spec))
+
+    def command(*words: str) -> Callable[[], Any]:
+        return partial(subprocess.run, [COMMAND, *words], cwd=folder, capture_output=True, check=True)
+
+    def post(path: str, **request: Any) -> Any:
+        return http.post(path, **request).raise_for_status()
+
+    def job(**body: Any) -> Callable[[], Any]:
+        return lambda: finished(service, post("/jobs", json=body).json()["id"])
+
+    csv, files = (folder / "table.csv").read_bytes(), ("table.csv", "spec.json")
+    yield (
+        "read or upload",
+        [
+            partial(models.read_table, csv),
+            None,
+            partial(client.upload, table),
+            partial(post, "/datasets", files={"file": csv}),
+        ],
+    )
+    dataset, fitted = client.upload(table), []
+    training = {"name": name, "dataset": dataset, "spec": spec}
+    yield (
+        "check",
+        [
+            partial(models.check, table, spec),
+            command("check", *files),
+            partial(client.check, table, spec),
+            partial(post, f"/datasets/{dataset}/check", json={"spec": spec}),
+        ],
+    )
+    yield (
+        "fit",
+        [
+            lambda: fitted.append(models.fit(table, spec)),
+            command("fit", *files, "--name", name),
+            partial(client.fit, table, spec, name),
+            job(**training),
+        ],
+    )
+    model, remote = fitted[0], client.model(name)
+    commands = {"predict": command("predict", name, "table.csv", "-o", f"{name}.csv"), "vot": command("vot", name)}
+    for query, options in QUERIES.items():
+        own, body = [table] * (query in ("predict", "simulate")), {"model": name, "dataset": dataset} | options
+        in_library = partial(getattr(model, query), table, **options)
+        yield (
+            query,
+            [
+                lambda ask=in_library: ask().frame(),
+                commands.get(query),
+                partial(getattr(remote, query), *own, **options),
+                partial(post, f"/{query}", json=body),
+            ],
+        )
+    yield (
+        "report",
+        [
+            model.report,
+            command("report", name, "--replace"),
+            remote.report,
+            lambda: http.get(f"/models/{name}/report").raise_for_status(),
+        ],
+    )
+    yield (
+        "calibrate",
+        [
+            partial(model.calibrate, **SHARES),
+            None,
+            partial(remote.calibrate, **SHARES),
+            job(kind="calibrate", model=name, **SHARES),
+        ],
+    )
+    yield (
+        "batch",
+        [
+            None,
+            None,
+            partial(remote.batch, dataset, folder / "batch.parquet"),
+            job(kind="batch", model=name, dataset=dataset),
+        ],
+    )
+    yield (
+        "search, 2 trials",
+        [
+            partial(models.search, table, spec, **SEARCH),
+            None,
+            partial(client.search, table, spec, name, **SEARCH),
+            job(kind="search", **training, **SEARCH),
+        ],
+    )
+    yield (
+        "compare, 2 models",
+        [
+            partial(models.compare, table, spec, **FAMILIES),
+            command("compare", *files, "--family", "mnl", "--family", "mapl"),
+            partial(client.compare, table, spec, **FAMILIES),
+            job(kind="compare", **training, **FAMILIES),
+        ],
+    )
+
+
+def main() -> None:
+    seconds: dict[str, list[list[str]]] = {}
+    with TemporaryDirectory() as folder, Service(Path(folder)) as service:
+        for warm in (models.fit, partial(service.client.fit, name="warm")):
+            warm(generated(50).table, spec_for("mdn_logit"))
+        for choices in CHOICES:
+            for label, works in ways(service, choices):
+                seconds.setdefault(label, []).append([work and f"{timed(work)[1]:.2f}" for work in works])
+    rows = (
+        [label, *(" / ".join(filter(None, way)) for way in zip(*sizes, strict=True))]
+        for label, sizes in seconds.items()
+    )
+    title = f"Seconds for MDN-Logit with {' / '.join(f'{choices:,}' for choices in CHOICES)} choices"
+    show(title, ["Work", "Library", "Command", "Client", "HTTP"], rows)
