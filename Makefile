@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench mdn-paper mapl-paper
+.PHONY: install demo test lint fault-run soak bench gpu-checks mdn-paper mapl-paper
 
-demo: .venv/.installed-dev
+install: .venv/.installed
+
+demo: .venv/.installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -15,13 +17,25 @@ lint: .venv/.installed-dev
 	$(BIN)/pyright
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/.installed-bench
-	$(BIN)/python -m benchmarks.speed
+fault-run: .venv/.installed-dev
+	OMP_NUM_THREADS=1 TASTEMIX_TEST_FAULT_ROUNDS=5 $(BIN)/pytest -rP tests/services/test_faults.py -k exactly_one
 
-mdn-paper mapl-paper: .venv/.installed-bench
+gpu-checks: .venv/.installed-dev
+	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "This needs a GPU and a CUDA build of PyTorch."'
+	$(BIN)/pytest tests/models/test_kernel.py tests/models/test_families.py -k 'cuda or fused'
+	$(BIN)/python -m benchmarks.speed gpu
+
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks.speed $(PARTS)
+
+soak mdn-paper mapl-paper: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.$(subst -,_,$@)
 
-.venv/.installed-%: pyproject.toml constraints.txt
+.venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/.installed-%: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@

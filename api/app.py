@@ -1,5 +1,6 @@
 """Assemble the gateway."""
 
+import gc
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -47,10 +48,11 @@ def create_app(services: Services) -> FastAPI:
     for resource in (tasks, summaries, datasets, jobs, models, health):
         app.include_router(resource.router)
     handle_errors(app)
-    app.add_middleware(Shortcut, models=services.models)
-    app.add_middleware(Guard, keys=services.keys)
-    app.add_middleware(Observer, metrics=app.state.metrics)
-    generate = app.openapi
+    inner, generate = app.build_middleware_stack, app.openapi
+    # Outside FastAPI's own layers, which the shortcut then never enters.
+    app.build_middleware_stack = lambda: Observer(
+        Guard(Shortcut(inner(), services.models), services.keys), app.state.metrics
+    )
     app.openapi = lambda: _completed(generate())
     return app
 
@@ -59,7 +61,9 @@ def gateway() -> FastAPI:
     """What each of uvicorn's processes runs."""
     settings = Settings()
     configure_logging(settings.log_level)
-    return create_app(Services(settings))
+    app = create_app(Services(settings))
+    gc.freeze()  # or every full collection would stall all requests to walk the libraries
+    return app
 
 
 def _completed(schema: dict[str, Any]) -> dict[str, Any]:

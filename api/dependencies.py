@@ -1,6 +1,7 @@
 """Arguments that several routes share."""
 
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Annotated, Any
 
 import orjson
@@ -10,7 +11,9 @@ from fastapi.routing import APIRoute
 from ..models.analysis.focus import Focus
 from ..services.datasets import ID_PATTERN
 from ..services.wiring import Services
-from .lanes import Lanes
+from .lanes import HEAVY, Lanes
+
+_LARGE_BODY = 2**22  # bytes; parsing more would hold up the event loop
 
 
 async def _services(request: Request) -> Services:
@@ -30,8 +33,10 @@ Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class _OrjsonRequest(Request):
+    parsed: Any = None
+
     async def json(self) -> Any:
-        return orjson.loads(await self.body())
+        return orjson.loads(await self.body()) if self.parsed is None else self.parsed
 
 
 class JsonRoute(APIRoute):
@@ -41,6 +46,10 @@ class JsonRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_with_orjson(request: Request) -> Response:
-            return await handle(_OrjsonRequest(request.scope, request.receive))
+            own = _OrjsonRequest(request.scope, request.receive)
+            if "json" in own.headers.get("content-type", "") and len(content := await own.body()) > _LARGE_BODY:
+                with suppress(orjson.JSONDecodeError):  # which `handle` then finds, and explains
+                    own.parsed = await request.app.state.lanes.run(HEAVY, lambda: orjson.loads(content))
+            return await handle(own)
 
         return handle_with_orjson

@@ -1,8 +1,8 @@
 """Give each request an id, count it, and log it. Pure ASGI, which costs next to nothing."""
 
 import logging
+import random
 import re
-import secrets
 import time
 from http import HTTPMethod
 
@@ -28,7 +28,7 @@ class Observer:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         own = dict(scope["headers"]).get(b"x-request-id", b"")
-        key = own.decode() if _USABLE_ID.fullmatch(own) else secrets.token_hex(8)
+        key = own.decode() if _USABLE_ID.fullmatch(own) else f"{random.getrandbits(64):016x}"
         request_id.set(key)
         started, status = time.perf_counter(), 500
 

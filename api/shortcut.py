@@ -1,10 +1,13 @@
 """Answer the plainest and commonest request, a prediction of one task, ahead of FastAPI's routing and validation."""
 
+import asyncio
 from types import SimpleNamespace
+from typing import Any
 
 import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ..models.analysis.one_task import Task
 from ..models.analysis.population import doubts
 from ..services.cache import ModelCache
 from .observer import MODEL
@@ -17,6 +20,7 @@ _ROUTE = SimpleNamespace(path="/predict")
 class Shortcut:
     def __init__(self, app: ASGIApp, models: ModelCache) -> None:
         self._app, self._models = app, models
+        self._waiting: dict[tuple[str, int], list[Task]] = {}  # by version and number of alternatives
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not _is_small_prediction(scope):
@@ -24,7 +28,7 @@ class Shortcut:
         unread = [await receive()]
         while unread[-1].get("more_body"):
             unread.append(await receive())
-        if reply := self._answer(scope, b"".join(message.get("body", b"") for message in unread)):
+        if reply := await self._answer(scope, b"".join(message.get("body", b"") for message in unread)):
             headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
             return await send({"type": "http.response.body", "body": reply})
@@ -34,18 +38,31 @@ class Shortcut:
 
         return await self._app(scope, receive_again, send)
 
-    def _answer(self, scope: Scope, content: bytes) -> bytes | None:
-        try:
-            body = orjson.loads(content)
-        except orjson.JSONDecodeError:
+    async def _answer(self, scope: Scope, content: bytes) -> bytes | None:
+        ref, rows = _question(content)
+        if not (rows and (served := self._models.ready(ref)) and (task := served.model.one_task.read(rows))):
             return None
-        match body:
-            case {"model": str(ref), "rows": [dict(), *_] as rows, **others} if not others:
-                served = self._models.ready(ref)
-                if served and (record := served.model.one_task.predict(list(rows))):
-                    scope["route"], scope[MODEL] = _ROUTE, served.ref
-                    return as_json(served, doubts(served.model.engine), uncertainty=None, predictions=[record])
-        return None
+        together = self._waiting.setdefault(key := (served.ref, len(task.codes)), [])
+        together.append(task)
+        await asyncio.sleep(0)  # requests that have already arrived join it, and share one run of the graph
+        if self._waiting.get(key) is together:
+            served.model.one_task.answer(self._waiting.pop(key))
+        if "logsum" not in task.record:
+            return None
+        scope["route"], scope[MODEL] = _ROUTE, served.ref
+        return as_json(served, doubts(served.model.engine), uncertainty=None, predictions=[task.record])
+
+
+def _question(content: bytes) -> tuple[str, list[Any]]:
+    """No rows unless the body has just a model and some rows."""
+    try:
+        body = orjson.loads(content)
+    except orjson.JSONDecodeError:
+        return "", []
+    if type(body) is not dict or len(body) != 2:
+        return "", []
+    ref, rows = body.get("model"), body.get("rows")
+    return (ref, rows) if type(ref) is str and type(rows) is list and set(map(type, rows)) == {dict} else ("", [])
 
 
 def _is_small_prediction(scope: Scope) -> bool:

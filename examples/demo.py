@@ -1,5 +1,6 @@
 """Start the service, fit MDN-Logit on a generated survey over HTTP, and show its answers beside the truth."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -8,15 +9,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-import httpx
 import numpy as np
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Table
 from scipy.special import softmax
 
+from tastemix.client import Client, RemoteModel
 from tastemix.models.truths import sixteen_groups
 
 TRIP = {"cost": np.array([8.0, 14.0]), "time": np.array([6.0, 4.0]), "wait": np.array([1.0, 0.0])}  # transit, car
@@ -27,49 +26,29 @@ console = Console()
 
 
 @contextmanager
-def service() -> Iterator[httpx.Client]:
+def service() -> Iterator[Client]:
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TASTEMIX_")}
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         command = [Path(sys.executable).with_name("tastemix"), "serve", "--port", str(port), "--data-dir", folder]
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         try:
             while process.poll() is None:
-                with suppress(httpx.ConnectError):
-                    client.get("/health/ready")
+                with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
                     break
                 time.sleep(0.1)
             else:
                 log.seek(0)
                 sys.exit(f"The service did not start:\n{log.read()}")
-            yield client
+            yield Client(f"127.0.0.1:{port}")
         finally:
             process.terminate()
             process.wait()
 
 
-def post(client: httpx.Client, path: str, **request: Any) -> Any:
-    return client.post(path, **request).raise_for_status().json()
-
-
-def train(client: httpx.Client) -> None:
-    table, spec = sixteen_groups.generate(people=4000, tasks=10)
-    dataset = post(client, "/datasets", files={"file": ("survey.csv", table.write_csv())})
-    console.print("Uploaded 10 choices between transit and car by each of 4,000 people.")
-    job = post(client, "/jobs", json={"name": "demo", "dataset": dataset["id"], "spec": spec})
-    with Progress(console=console) as progress:
-        bar = progress.add_task("queued", total=1)
-        while job["status"] in ("queued", "running"):
-            time.sleep(0.1)
-            job = client.get(f"/jobs/{job['id']}").json()
-            progress.update(bar, completed=job["progress"], description=job["stage"] or job["status"])
-    if job["status"] != "succeeded":
-        sys.exit(f"The fit {job['status']}: {job['error']}")
-
-
-def show_predictions(client: httpx.Client, random: np.random.Generator) -> None:
+def show_predictions(model: RemoteModel, random: np.random.Generator) -> None:
     table = Table("age", "income", "gender", "fitted", "true", title="Probability of taking the car")
     for number in SHOWN_GROUPS:
         group = sixteen_groups.GROUPS[number]
@@ -77,7 +56,7 @@ def show_predictions(client: httpx.Client, random: np.random.Generator) -> None:
             group | {"task": 1, "alternative": mode} | {name: values[slot] for name, values in TRIP.items()}
             for slot, mode in enumerate(["transit", "car"])
         ]
-        (fitted,) = post(client, "/predict", json={"model": "demo", "rows": rows})["predictions"]
+        (fitted,) = model.ask("predict", rows)["predictions"]
         tastes = sixteen_groups.tastes(random, np.full(TRUE_PEOPLE, number))
         utility = sixteen_groups.utility(tastes["b_time"][:, None], tastes["b_wait"][:, None], **TRIP)
         true = softmax(utility, axis=1)[:, 1].mean()
@@ -85,8 +64,8 @@ def show_predictions(client: httpx.Client, random: np.random.Generator) -> None:
     console.print(table)
 
 
-def show_value_of_time(client: httpx.Client, random: np.random.Generator) -> None:
-    fitted = post(client, "/vot", json={"model": "demo", "uncertainty": True})["overall"]
+def show_value_of_time(model: RemoteModel, random: np.random.Generator) -> None:
+    fitted = model.ask("vot", uncertainty=True)["overall"]
     everybody = np.arange(TRUE_PEOPLE) % len(sixteen_groups.GROUPS)
     true = -sixteen_groups.tastes(random, everybody)["b_time"]  # the cost coefficient is -1
     table = Table("", "fitted", "90% interval", "true", title="Value of time across people")
@@ -102,9 +81,10 @@ def show_value_of_time(client: httpx.Client, random: np.random.Generator) -> Non
 def main() -> None:
     random = np.random.default_rng(0)
     with service() as client:
-        train(client)
-        show_predictions(client, random)
-        show_value_of_time(client, random)
+        console.print("Fitting 10 choices between transit and car by each of 4,000 people.")
+        model = client.fit(*sixteen_groups.generate(people=4000, tasks=10), name="demo")
+        show_predictions(model, random)
+        show_value_of_time(model, random)
 
 
 if __name__ == "__main__":

@@ -79,6 +79,8 @@ def summary(manifest: Json, tastes: Json | None) -> Text:
     parts = [{"part": part} | {name: one[name] for name in shown} for part, one in manifest["metrics"].items()]
     likelihoods = pl.col("^.*log_likelihood$").map_elements(lambda value: f"{value:,.2f}", pl.String)
     blocks.append(text_table(pl.DataFrame(parts).with_columns(likelihoods), 3))
+    if (search := manifest["diagnostics"])["starts"] > 1:
+        blocks.append(f"{search['starts_at_best']} of {search['starts']} starts reached this optimum.")
     if manifest["calibration"]:
         offsets = manifest["calibration"]["offsets"]
         blocks.append(

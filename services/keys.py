@@ -6,8 +6,8 @@ from typing import Literal
 
 from sqlalchemy import select, update
 
+from ..models.errors import InputError
 from .database import Database, Now
-from .errors import ConflictError, NotFoundError
 from .tables import Key
 
 Scope = Literal["query", "full"]
@@ -28,7 +28,7 @@ class Keys:
         secret = f"tmx_{secrets.token_urlsafe(32)}"
         with self._database.write() as session:
             if session.scalar(select(Key).where(Key.name == name, Key.revoked_at.is_(None))):
-                raise ConflictError("key_exists", f"A key is already called '{name}'. Revoke it, or take another name.")
+                raise InputError("key_exists", f"A key is already called '{name}'. Revoke it, or take another name.")
             session.add(Key(hash=_hash(secret.encode()), name=name, scope=scope))
         return secret
 
@@ -36,7 +36,7 @@ class Keys:
         live = update(Key).where(Key.name == name, Key.revoked_at.is_(None))
         with self._database.write() as session:
             if not session.scalars(live.values(revoked_at=Now()).returning(Key.name)).all():
-                raise NotFoundError("key_not_found", f"No key that works is called '{name}'.")
+                raise InputError("key_not_found", f"No key that works is called '{name}'.")
 
     def all(self) -> list[Key]:
         with self._database.read() as session:

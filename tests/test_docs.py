@@ -1,14 +1,18 @@
 """The examples in the docs run as written."""
 
 import json
+import math
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from benchmarks.common import ROOT
-from benchmarks.service import COMMAND
+from benchmarks.service import COMMAND, Service
 from tastemix.api.examples import SPEC
 
 
@@ -24,6 +28,49 @@ def follow(page, folder, server=None):
         assert result.returncode == 0, code + result.stderr
         printed += result.stdout
     return printed
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    return tmp_path
+
+
+def test_the_readme_and_the_python_page(folder):
+    with Service(folder) as server:
+        printed = follow("README.md", folder, server)
+        follow("docs/python.md", folder, server)
+    assert '{"model":"commute:1"' in printed
+    assert "<svg" in (folder / "report.html").read_text()
+
+
+def test_the_tutorial_finds_the_truth(folder):
+    printed = follow("docs/tutorial.md", folder)
+    for income, factor in (("low", 1), ("high", 1.6)):
+        low, high = map(float, re.search(rf"^{income} +overall +\S+ +(\S+) +(\S+)", printed, re.MULTILINE).groups())
+        assert low < 60 * factor * math.exp(-2.7) / 0.5 < high
+
+
+def test_the_forecasting_guide(folder):
+    printed = follow("docs/forecasting.md", folder)
+    welfare, revenue = (
+        float(figure.replace(",", "")) for figure in re.search(r"by (\S+), and .* raises (\S+)\.", printed).groups()
+    )
+    assert 0 < revenue < -welfare  # those who switch lose too, and pay nothing
+    assert '["bus", "car"]' in printed
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), ROOT / "examples" / "README.md"]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings], (
+                    page.name,
+                    anchor,
+                )
 
 
 def test_the_openapi_page_shows_the_example_spec():

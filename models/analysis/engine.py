@@ -13,8 +13,9 @@ from ..errors import InputError
 from ..manifest import Manifest
 from ..noise import serving_counts, serving_noise
 from ..runtime import Runtime, cores
+from .mixing import MIXED, PARTS, mix
 
-_CHUNK_ELEMENTS = 2**17
+_CHUNK_ELEMENTS = 2**18
 _SMALLEST_ITEM = 32  # elements; a task is never much cheaper than this
 _REPLICATE_DRAWS = 256
 _THREADS = min(cores(), 8)
@@ -57,8 +58,14 @@ class Engine:
 
     def of_people(self, outputs: tuple[str, ...], context: np.ndarray, **given: np.ndarray) -> list[np.ndarray]:
         """Outputs that need no more than the characteristics and what else is given."""
-        found, rows = self._runtime.run(outputs, {"context": context} | self._given | given).values(), len(context)
-        return [array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:])) for array in found]
+        given, rows = {"context": context} | self._given | given, len(context)
+        if MIXED.isdisjoint(outputs):
+            found = self._runtime.run(outputs, given)
+        else:
+            found = self._runtime.run(PARTS, given)
+            found |= mix(outputs, given["available"], found)
+        arrays = (found[name] for name in outputs)
+        return [array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:])) for array in arrays]
 
     def check_finite(self, choices: Choices, tasks: np.ndarray, values: np.ndarray, terms: bool = True) -> None:
         """Refuse tasks with no finite answer, naming the term at fault where there is one."""
@@ -72,9 +79,13 @@ class Engine:
         raise InputError("not_finite", f"The model has no finite answer in {choices.tasks.name(broken)}.")
 
 
+def chunk_size(elements_each: int) -> int:
+    return max(1, _CHUNK_ELEMENTS // max(elements_each, _SMALLEST_ITEM))
+
+
 def in_chunks(work: Callable[[np.ndarray], T], items: np.ndarray, elements_each: int) -> Iterator[T]:
     """`work` on consecutive chunks of `items`, in order, a few at a time in parallel."""
-    size = max(1, _CHUNK_ELEMENTS // max(elements_each, _SMALLEST_ITEM))
+    size = chunk_size(elements_each)
     if len(items) <= size:
         yield work(items)
         return

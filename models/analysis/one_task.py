@@ -4,7 +4,10 @@ It takes only rows that leave nothing to check or explain, and gives None for th
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress, repeat
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,11 +16,12 @@ import numpy as np
 from ..data.direct import Direct
 from ..data.inputs import Input
 from ..spec.expressions import parse
-from ..spec.labels import LARGEST_NUMBER, column_key, label_key
-from .engine import Engine
+from ..spec.labels import column_key, label_key, label_order
+from .engine import Engine, chunk_size
 
 Row = dict[str, Any]
 
+_LARGEST = 2.0**53  # beyond it, a float no longer holds every whole number
 _FLOATS = SimpleNamespace(
     float64=float,
     asarray=lambda value, dtype: value,
@@ -53,12 +57,13 @@ class _Cells:
         kind = type(cell)
         if kind is str and cell.isascii() and cell.isprintable() and cell and cell == cell.strip():
             return cell
-        if (kind is int or kind is float) and abs(cell) < 2**53:
+        if (kind is int or kind is float) and -_LARGEST < cell < _LARGEST:
             return cell
         raise _UnusualError
 
     def number(self, name: str) -> float:
-        return self._cell(name) + 0.0
+        cell = self._row.get(name)
+        return (cell if type(cell) is int and -_LARGEST < cell < _LARGEST else self._cell(name)) + 0.0
 
     def position(self, name: str, codes: dict[str, int]) -> int:
         cell = self._cell(name)
@@ -75,62 +80,107 @@ class _Cells:
         return cells[0] if len(cells) == 1 else cells
 
 
+_Source = tuple[_Cells, Direct]
+_Slot = tuple[str, int, _Source, bool]  # an alternative's name, its code, its row, and whether it is available
+
+
+@dataclass(slots=True)
+class Task:
+    record: dict[str, Any]  # its ids, and later its answer
+    names: tuple[str, ...]
+    codes: tuple[int, ...]
+    available: tuple[bool, ...]
+    attributes: list[list[float]]
+    context: tuple[float, ...]
+
+
 class OneTask:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._data, inputs = engine, engine.manifest.spec.data, engine.inputs
         self._outputs = ("probabilities", "logsums") if engine.can.logsum else ("probabilities",)
-        self._has_range = not engine.can.extrapolates
+        self._absent = dict.fromkeys([] if inputs.any_alternatives else inputs.alternatives, 0.0)
         codes = [*range(len(inputs.alternatives)), -1]
-        self._reads = [[inputs.is_read_by(column, code) for column in inputs.attributes] for code in codes]
-        self._readers = [{code for code in codes if inputs.is_read_by(column, code)} for column in inputs.context]
-        self._attributes = [self._data.attributes_of(name) for name in inputs.alternatives]
+        definitions = [*map(self._data.attributes_of, inputs.alternatives), {}]
+        self._attributes = [
+            [self._reader(column, own) if inputs.is_read_by(column, code) else None for column in inputs.attributes]
+            for code, own in zip(codes, definitions, strict=True)
+        ]
+        self._context = [
+            (
+                self._reader(column, {}),
+                {code for code in codes if column.characteristic or inputs.is_read_by(column, code)},
+            )
+            for column in inputs.context
+        ]
         listed = self._data.alternatives or {name: name for name in inputs.alternatives}
         self._codes = {label_key(label): inputs.codes[label_key(name)] for name, label in listed.items()}
 
+    def _reader(self, column: Input, definitions: dict[str, str]) -> Callable[[_Cells, Direct], float]:
+        """Most inputs are plain columns, which need no scope."""
+        name, codes = parse(definitions[column.name]).name if column.name in definitions else column.name, column.codes
+        is_plain, is_number = name is not None and name not in self._data.variables, column.levels is None
+        low, high = column.usual_range if is_number and not self._engine.can.extrapolates else (-_LARGEST, _LARGEST)
+
+        def read(cells: _Cells, scope: Direct) -> float:
+            if not is_plain:
+                value = (scope.with_attributes(definitions) if definitions else scope).read(column)
+            else:
+                value = cells.number(name) if is_number else cells.position(name, codes)  # pyright: ignore
+            if not (low <= value <= high and (is_number or value >= 0)):
+                raise _UnusualError
+            return value
+
+        return read
+
     def predict(self, rows: list[Row]) -> dict[str, Any] | None:
         """The task's record, as `Predictions.records` gives it."""
+        if task := self.read(rows):
+            self.answer([task])
+        return task.record if task and "logsum" in task.record else None
+
+    def read(self, rows: list[Row]) -> Task | None:
         try:
-            return self._predict(rows)
+            return self._read(rows)
         except (ValueError, LookupError, TypeError, ArithmeticError):
             return None
 
-    def _predict(self, rows: list[Row]) -> dict[str, Any]:
-        data, inputs = self._data, self._engine.inputs
-        (names,) = {tuple(row) for row in rows}
-        headers = _headers(names)
-        cells = [_Cells(row, headers) for row in rows]
-        record = self._ids(cells, headers)
-        scopes = [Direct(one, data.variables) for one in cells]
-        slots = self._wide(scopes) if data.layout == "wide" else self._long(scopes, cells)
-        names, codes, views, available = zip(*slots, strict=True)
-        offered = {code for code, is_available in zip(codes, available, strict=True) if is_available}
-        attributes = [
-            [
-                self._read(view, column) if is_available and read else 0.0
-                for column, read in zip(inputs.attributes, self._reads[code], strict=True)
-            ]
-            for code, view, is_available in zip(codes, views, available, strict=True)
-        ]
-        contexts = {
-            tuple(
-                self._read(scope, column) if column.characteristic or readers & offered else 0.0
-                for column, readers in zip(inputs.context, self._readers, strict=True)
+    def answer(self, tasks: list[Task]) -> None:
+        """Complete the records of tasks with equally many alternatives, but for any with no finite answer."""
+        size = chunk_size(len(tasks[0].codes) * self._engine.prediction_draws)
+        for chunk in (tasks[start : start + size] for start in range(0, len(tasks), size)):
+            shares, *logsums = self._engine.of_people(
+                self._outputs,
+                np.array([task.context for task in chunk], float),
+                attributes=np.array([task.attributes for task in chunk], float),
+                available=np.array([task.available for task in chunk]),
+                **{} if self._data.layout == "wide" else {"codes": np.array([task.codes for task in chunk])},
             )
-            for scope in scopes
-        }
-        (context,) = contexts
-        arrays = {
-            "attributes": np.array([attributes], float),
-            "available": np.array([available]),
-            "codes": np.array([codes]),
-        }
-        found = self._engine.of_people(self._outputs, np.array([context], float), **arrays)
-        shares = found[0][0].tolist()
-        if not (offered and math.isfinite(sum(shares))):
+            for task, own, logsum in zip(
+                chunk, shares.tolist(), logsums[0].tolist() if logsums else repeat(None), strict=False
+            ):
+                if math.isfinite(sum(own)):
+                    task.record |= {
+                        "probabilities": self._absent | dict(zip(task.names, own, strict=True)),
+                        "logsum": logsum,
+                    }
+
+    def _read(self, rows: list[Row]) -> Task:
+        (columns,) = {tuple(row) for row in rows}
+        headers = _headers(columns)
+        cells = [_Cells(row, headers) for row in rows]
+        scopes = [(one, Direct(one, self._data.variables)) for one in cells]
+        slots = self._wide(scopes) if self._data.layout == "wide" else self._long(scopes)
+        names, codes, sources, available = zip(*slots, strict=True)
+        if not (offered := set(compress(codes, available))):
             raise _UnusualError
-        absent = dict.fromkeys([] if inputs.any_alternatives else inputs.alternatives, 0.0)
-        record["probabilities"] = absent | dict(zip(names, shares, strict=True))
-        return record | {"logsum": found[1].item() if len(found) > 1 else None}
+        attributes = [
+            [read(*source) if read and is_available else 0.0 for read in self._attributes[code]]
+            for code, source, is_available in zip(codes, sources, available, strict=True)
+        ]
+        (context,) = {
+            tuple([read(*one) if offered & users else 0.0 for read, users in self._context]) for one in scopes
+        }
+        return Task(self._ids(cells, headers), names, codes, available, attributes, context)
 
     def _ids(self, cells: list[_Cells], headers: dict[str, str]) -> dict[str, Any]:
         record: dict[str, Any] = {"task": 1}
@@ -145,32 +195,25 @@ class OneTask:
                 raise _UnusualError
         return record
 
-    def _read(self, scope: Direct, column: Input) -> float:
-        value = scope.read(column)
-        if not abs(value) < LARGEST_NUMBER or (self._has_range and column.levels is None and column.is_far(value)):
-            raise _UnusualError
-        return value
-
     def _is_available(self, scope: Direct, name: str) -> bool:
         conditions = self._data.availability
         text = conditions if isinstance(conditions, str) else conditions.get(name)
         return text is None or {0: False, 1: True}[parse(text)(scope)]
 
-    def _wide(self, scopes: list[Direct]) -> list[tuple[str, int, Direct, bool]]:
-        (scope,) = scopes
-        return [
-            (name, code, scope.with_attributes(self._attributes[code]), self._is_available(scope, name))
-            for code, name in enumerate(self._engine.inputs.alternatives)
-        ]
+    def _wide(self, scopes: list[_Source]) -> list[_Slot]:
+        (source,), names = scopes, self._engine.inputs.alternatives
+        return [(name, code, source, self._is_available(source[1], name)) for code, name in enumerate(names)]
 
-    def _long(self, scopes: list[Direct], cells: list[_Cells]) -> list[tuple[str, int, Direct, bool]]:
+    def _long(self, scopes: list[_Source]) -> list[_Slot]:
+        """In the order that a table's grid would have."""
         data, inputs, slots = self._data, self._engine.inputs, {}
         if data.outside_option or (data.availability and isinstance(data.availability, dict)):
             raise _UnusualError
-        for scope, row in zip(scopes, cells, strict=True):
+        for cells, scope in scopes:
             code = int(scope.position(str(data.alternative), self._codes))
-            name = str(row.id([str(data.alternative)])) if inputs.any_alternatives else inputs.alternatives[code]
-            if label_key(name) in slots or (code < 0 and not inputs.any_alternatives):
+            name = str(cells.id([str(data.alternative)])) if inputs.any_alternatives else inputs.alternatives[code]
+            place = label_order(name) if inputs.any_alternatives else code
+            if place in slots or (code < 0 and not inputs.any_alternatives):
                 raise _UnusualError
-            slots[label_key(name)] = name, code, scope, self._is_available(scope, name)
-        return list(slots.values())
+            slots[place] = name, code, (cells, scope), self._is_available(scope, name)
+        return [slots[place] for place in sorted(slots)]

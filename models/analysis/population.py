@@ -115,7 +115,8 @@ def warnings_for(engine: Engine, choices: Choices, *expressions: str) -> list[No
 def _far_outside(choices: Choices) -> list[Problem]:
     problems = []
     for column, values, needed in choices.columns():
-        far = column.is_far(values) & needed
+        low, high = column.usual_range
+        far = ((values < low) | (values > high)) & needed
         if column.levels is None and far.any():
             detail = (
                 f"'{column.name}' is far outside its training range, {column.low:g} to {column.high:g}, in "

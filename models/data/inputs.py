@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -32,9 +31,11 @@ class Input(BaseModel):
     def codes(self) -> dict[str, int]:
         return {label_key(level): code for code, level in enumerate(self.levels or [])}
 
-    def is_far(self, values: Any) -> Any:
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        """Beyond it, a network's answer is a guess."""
         margin = _FAR * (self.high - self.low)
-        return (values < self.low - margin) | (values > self.high + margin)
+        return self.low - margin, self.high + margin
 
     def read(self, table: Table, needed: np.ndarray) -> np.ndarray:
         if self.levels is None:

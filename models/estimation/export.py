@@ -32,9 +32,10 @@ _DYNAMIC_AXES = {
 
 def answer(family: Family, design: Design, given: dict[str, Tensor]) -> dict[str, Tensor]:
     """The graph's outputs, in torch. Each task stands for a stranger."""
-    available, codes = (given["available"], given["codes"] + torch.zeros_like(given["available"]).to(torch.int64))
+    available, codes = given["available"], given["codes"]
     terms = design.terms(Arrays(torch, design, given["attributes"], given["context"], given["nudge"]), codes, available)
-    batch = Batch(terms, design.traits(torch, given["context"]), codes, available, tasks=1)
+    every_code = codes + torch.zeros_like(available).to(torch.int64)
+    batch = Batch(terms, design.traits(torch, given["context"]), every_code, available, tasks=1)
     base, loadings, draws, log_weights, described = family(batch, given["draws"].unsqueeze(0))
     base = base + given["offsets"][codes]
     if log_weights is None:

@@ -1,10 +1,10 @@
 """Answer one question for every task of a dataset: cut it into parts, let workers answer them, and join the answers."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
+import pyarrow.parquet as pq
 
 from ...models.analysis.predict import check_columns
 from ...models.data.writing import WRITERS, write_parquet
@@ -69,13 +69,15 @@ def _join(services: Services, lease: Lease, request: BatchRequest, version: str,
         raise InputError("no_rows", f"The filter '{request.filter}' leaves no rows.")
     lease.report(1, "joining the parts")
 
-    def frames(rows: int | None = None) -> Iterator[pl.DataFrame]:
-        return (pl.read_parquet(services.files.get(result["path"]), n_rows=rows) for result in results)
+    def empty(path: str) -> pl.DataFrame:
+        with services.files.reading(path) as file:
+            return pl.DataFrame(pq.read_schema(file).empty_table())
 
-    columns = _Columns(list(frames(rows=0)), isinstance(request, PredictBatch) and request.layout == "wide")
+    paths = [result["path"] for result in results]
+    columns = _Columns(list(map(empty, paths)), isinstance(request, PredictBatch) and request.layout == "wide")
     path = f"{lease.folder}/output.{request.format}"
     with services.files.writing(path) as file:
-        WRITERS[request.format](map(columns.align, frames()), file)
+        WRITERS[request.format]((columns.align(pl.read_parquet(services.files.get(part))) for part in paths), file)
     rows = sum(result["rows"] for result in results)
     with lease.succeeding() as (session, job):
         services.orphans.adopt(session, lease.folder)

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import polars as pl
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, InstanceOf, Tag, WithJsonSchema, model_validator
 
 from ...models.analysis.calibration import CalibrateQuery, checked_targets
 from ...models.analysis.engine import Engine
@@ -27,6 +27,7 @@ from ..storage import Files
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 DatasetId = Annotated[str, Field(pattern=ID_PATTERN)]
+JsonRows = list[Annotated[InstanceOf[dict], WithJsonSchema({"type": "object"})]]  # not copied
 Ref = Annotated[str, Field(description="`name`, `name:3`, `name@alias` or `name@latest`.")]
 
 _FIRST_ROWS = 200
@@ -49,7 +50,7 @@ class Question(Section):
     """A model and the table to ask it about."""
 
     model: Ref
-    rows: list[dict[str, Any]] | None = None
+    rows: JsonRows | None = None
     """In the training layout. No choice column is needed."""
     dataset: DatasetId | None = None
 

@@ -36,6 +36,8 @@ SAME = {
     "long with missing rows": (LONG_TABLE, spec(LONG)),
     "long with an availability column": (padded(), spec(LONG, {"availability": "av"})),
     "shuffled long": (LONG_TABLE.sample(fraction=1, shuffle=True, seed=0), spec(LONG)),
+    "ids far apart": (WIDE_TABLE.with_columns(id=pl.col("id") * 7919 % 5003), spec()),
+    "people in turns": (WIDE_TABLE.sort("trip", "id"), spec()),
     "text ids": (WIDE_TABLE.with_columns(id="p" + (pl.col("id") * 7919 % 5003).cast(str)), spec()),
     "TRUE and FALSE": (marked("TRUE", "FALSE"), spec(LONG)),
     "yes and no": (marked("Yes", "no"), spec(LONG)),
@@ -124,6 +126,21 @@ def test_a_long_history_costs_no_padding():
 def test_a_task_with_one_alternative_adds_nothing(clean):
     lone = LONG_TABLE.filter(chosen=1, trip=1).with_columns(trip=pl.lit(99, pl.Int64))
     assert estimates(fit(pl.concat([LONG_TABLE, lone]), spec(LONG))) == pytest.approx(estimates(clean), rel=1e-6)
+
+
+def test_one_row_one_draw_and_one_coefficient():
+    written = spec(
+        LONG, utilities={"*": {"b_time": "time"}}, model=MIXED, fixed={"b_time.sigma": 0}, estimation={"draws": 1}
+    )
+    model, logit = fit(LONG_TABLE, written), fit(LONG_TABLE, spec(LONG, utilities=written["utilities"]))
+    assert estimates(model)["b_time.mu"] == pytest.approx(estimates(logit)["b_time"], rel=1e-4)
+    assert model.predict(LONG_TABLE[0]).records()[0]["probabilities"] == {"bus": pytest.approx(1)}
+
+
+def test_a_row_on_a_threshold_has_the_slope_of_the_smooth_part():
+    model = fit(LONG_TABLE, spec(LONG, terms={"b_long": "time >= 60"}))
+    b, rows = estimates(model), LONG_TABLE.head(3).with_columns(time=60)
+    assert model.vot(rows).overall.mean == pytest.approx(b["b_time"] / b["b_cost"])
 
 
 def test_categories_equal_their_dummies():

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from tastemix.models import FitError, InputError, fit
+from tastemix.models import FitError, InputError, TastemixWarning, fit
 from tastemix.models.data.check import check
 
 from ..surveys import LONG, TRAITS, UTILITIES, long_table, spec, warnings, wide_table
@@ -136,8 +136,19 @@ def test_a_sound_fit_has_no_warnings():
     assert not warnings(fit(WIDE_TABLE, spec(model=mixed("negative_lognormal"))))
 
 
+def test_starts_that_end_apart_are_counted():
+    model = fit(WIDE_TABLE, spec(model={"family": "latent_class", "classes": 5}, estimation={"replicates": 0}))
+    found = model.manifest.diagnostics
+    assert 1 <= found.starts_at_best < found.starts == 10
+    assert f"{found.starts_at_best} of 10 starts reached" in model.summary()
+
+
 def test_a_fit_that_did_not_converge_says_so_everywhere():
-    model = fit(SEPARATED, spec(LONG, terms={"a": "a", "b": "b"}))
+    with pytest.warns(TastemixWarning, match="Do not use these estimates"):
+        model = fit(SEPARATED, spec(LONG, terms={"a": "a", "b": "b"}))
+    with pytest.warns(TastemixWarning):
+        model.vot().frame()
+    assert "NOT A CLEAN FIT" in repr(model)
     assert model.manifest.diagnostics.converged is False
     assert model.manifest.parameters["a"].std_error is None
     for answer in (model.predict(SEPARATED), model.coefficients(), model.vot(), model.elasticities(attribute="time")):

@@ -33,6 +33,11 @@ def parquet(table):
     return content.getvalue()
 
 
+def feather(table):
+    table.to_pandas().to_feather(content := io.BytesIO())
+    return content.getvalue()
+
+
 SAVED = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -51,6 +56,8 @@ SAVED = {
     "quoted": "".join(",".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in CLEAN.splitlines()),
     "gzip": gzip.compress(CLEAN.encode()),
     "parquet": parquet(EXPECTED),
+    "arrow stream": EXPECTED.write_ipc_stream(None, compression="lz4").getvalue(),
+    "feather": feather(EXPECTED),
     "xlsx": workbook([["Survey"], [], EXPECTED.columns, *EXPECTED.rows()], [["A note"]]),
 }
 
@@ -104,6 +111,7 @@ def test_an_unreadable_or_ambiguous_file_is_refused_with_the_cause(content, caus
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "FILE_BYTES", 10_000)
+    monkeypatch.setattr(limits, "TABLE_CELLS", 10_000)
     for content in (gzip.compress(b"a,b\n" * 5000), parquet(pl.DataFrame({"a": [0] * 50_000}))):
         assert len(content) < 10_000
         with pytest.raises(TooLargeError):

@@ -1,5 +1,6 @@
 """Keys, limits and what the gateway tells of itself."""
 
+import asyncio
 import gzip
 import io
 import re
@@ -8,6 +9,7 @@ import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import polars as pl
 import psutil
 import pyarrow as pa
@@ -19,7 +21,7 @@ from tastemix.api import guard, lanes
 from tastemix.api.routes import summaries
 from tastemix.models import limits
 
-from ..surveys import spec
+from ..surveys import spec, wide_table
 from .conftest import CSV, ROWS, on_sqlite, refusal, upload
 
 OPEN = {"GET /health/live", "GET /health/ready"}
@@ -151,6 +153,19 @@ def test_metrics_count_by_route_and_model(client, train):
     assert [samples[count, "POST", "m:1", "/predict", status] for status in ("200", "422")] == [3, 1]
     assert samples[count, "GET", "", "/jobs/{id}", "200"] == samples[count, "other", "", "other", "404"] == 1
     assert (samples["tastemix_jobs", "fit", "succeeded"], samples["tastemix_workers", "gpu"]) == (1, 0)
+
+
+@on_sqlite
+def test_predictions_that_arrive_together_each_get_their_own_answer(client, train, services):
+    train(model={"family": "mdn_logit", "steps": 2}, estimation={"replicates": 0})
+    model, rows = services.models.get("m").model, wide_table().head(200).to_dicts()
+
+    async def at_once():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(client.app), base_url="http://localhost") as http:
+            return await asyncio.gather(*(http.post("/predict", json={"model": "m", "rows": [row]}) for row in rows))
+
+    found = [reply.json()["predictions"][0] for reply in asyncio.run(at_once())]
+    assert found == model.predict(rows).records()
 
 
 def bombs():
