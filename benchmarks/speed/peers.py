@@ -19,7 +19,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "15 random coefficients, 500 people x 10": partial(generated, 500, terms=16, random=15),
     "One choice each, 10,000 people": partial(generated, 10_000, 1),
     "1 to 300 choices each, 1,000 people": partial(generated, 1000, 0),
-    "Multinomial logit, 200 coefficients, 20,000 choices": partial(generated, 2000, terms=200, random=0),
+    "Multinomial logit, 200 coefficients, 3,000 choices": partial(generated, 300, terms=200, random=0),
     "Multinomial logit, 50 alternatives, 20,000 choices": partial(generated, 2000, alternatives=50, terms=8, random=0),
     "Multinomial logit, 200,000 choices": partial(generated, 20_000, terms=8, random=0),
     "Multinomial logit, 5,000 choices": partial(generated, 500, terms=8, random=0),

@@ -145,7 +145,7 @@ class _Shares:
             return np.bincount(cells.ravel(), (products * choices.weight[tasks, None, None]).ravel(), size**2)
 
         products = np.zeros(size**2)
-        for part in in_chunks(work, self._tasks, choices.available.shape[1] * engine.prediction_draws):
+        for part in in_chunks(work, self._tasks, engine.elements(choices.available.shape[1])):
             products += part
         products = products.reshape(size, size) / choices.weight[self._tasks].sum()
         shares = products.sum(axis=1)

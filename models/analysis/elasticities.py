@@ -89,7 +89,7 @@ def _estimate(
         group_of[tasks] = number
     order, records = choices.tasks.records() if per_row else (np.arange(len(choices)), [])
     matrices = []
-    for tasks, probabilities, responses in in_chunks(work, order, slots * max(engine.prediction_draws, slots)):
+    for tasks, probabilities, responses in in_chunks(work, order, 2 * engine.elements(slots) + slots**2):
         engine.check_finite(choices, tasks, responses)
         totals[0].add(tasks, probabilities, responses)
         for number in set(group_of[tasks].tolist()) - {0}:

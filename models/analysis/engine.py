@@ -15,7 +15,7 @@ from ..noise import serving_counts, serving_noise
 from ..runtime import Runtime, cores
 from .mixing import MIXED, PARTS, mix
 
-_CHUNK_ELEMENTS = 2**18
+_CHUNK_ELEMENTS = 2**19
 _SMALLEST_ITEM = 32  # elements; a task is never much cheaper than this
 _REPLICATE_DRAWS = 256
 _THREADS = min(cores(), 8)
@@ -32,6 +32,7 @@ class Engine:
         self.replicates, self.training_table = replicates, training_table
         self.degrees_of_freedom = manifest.uncertainty.degrees_of_freedom if manifest.uncertainty else 0
         self.shaping = np.array([column.characteristic for column in self.inputs.context], dtype=bool)
+        self._own_factors = len(self.can.noise) // 2 * bool(self.shaping.any())
         self.prediction_draws, self.summary_draws = serving_counts(self.can.noise, self.can.equal_weights)
         self._runtime, self._given = Runtime(graph), {}
 
@@ -48,6 +49,10 @@ class Engine:
 
     def noise(self, count: int) -> np.ndarray:
         return serving_noise(self.can.noise, count if self.can.noise else 1)
+
+    def elements(self, slots: int, draws: int | None = None) -> int:
+        """About how many numbers the prediction of one task holds. Tasks may share their factors."""
+        return (slots + self._own_factors) * (draws or self.prediction_draws)
 
     def run(
         self, outputs: tuple[str, ...], choices: Choices, tasks: np.ndarray, **given: np.ndarray

@@ -7,28 +7,31 @@ import numpy as np
 
 PARTS = ("base", "loadings", "factors", "log_weights")
 MIXED = frozenset({"probabilities", "logsums", "probabilities_by_draw", "logsums_by_draw"})
-_OVERFLOW = 1e300
+_SAFE = 1e100  # totals between this and its inverse have lost nothing
+_SAFE_GAP = 300  # between bases, likewise
 
 
 def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Utilities are taken less that of the alternative with the best base, so a total is never below 1."""
+    """exp(V) is `scale` x `odds`: the base less the best one, and the random part less the first alternative's."""
     base, loadings, factors, log_weights = (parts[name] for name in PARTS)
     with np.errstate(all="ignore"):
-        base = np.where(available, base, -np.inf)
-        level, slopes = base.max(axis=1, keepdims=True), loadings[np.arange(len(base)), base.argmax(axis=1), None]
-        base, gaps = base - level, (loadings - slopes) * available[..., None]
-        scale, odds, shift = np.exp(base), gaps @ factors, None
-        total = scale[:, None] @ np.exp(odds, out=odds)  # [N,1,R]
-        if not total.max() < _OVERFLOW:  # redo those tasks, with each draw shifted by its own best
-            extreme, shift = ~(total.max(axis=(1, 2)) < _OVERFLOW), np.zeros_like(total)
-            utilities = gaps[extreme] @ (factors[extreme] if len(factors) > 1 else factors) + base[extreme, :, None]
+        level, slopes = base.max(axis=1, keepdims=True, where=available, initial=-np.inf), loadings[:, :1]
+        base, gaps = (base - level) * available, (loadings - slopes) * available[..., None]
+        scale, odds, shift = np.exp(base) * available, np.empty((*base.shape, factors.shape[2])), None
+        odds[:, 0], others = 1, odds[:, 1:]
+        np.exp(np.matmul(gaps[:, 1:], factors, out=others), out=others)
+        total = scale[:, None] @ odds  # [N,1,R]
+        if not _is_safe(total, base, None):  # redo those tasks, with each draw shifted by its own best
+            extreme, shift = ~_is_safe(total[:, 0], base, 1), np.zeros_like(total)
+            utilities = gaps[extreme] @ (factors[extreme] if len(factors) > 1 else factors)
+            utilities += np.where(available, base, -np.inf)[extreme, :, None]
             shift[extreme] = best = utilities.max(axis=1, keepdims=True)
             odds[extreme] = shifted = np.exp(utilities - best)
             scale[extreme], total[extreme] = 1, shifted.sum(axis=1, keepdims=True)
 
         weights, found = np.exp(log_weights)[..., None], {}
         if "probabilities" in wanted:
-            found["probabilities"] = scale * (odds @ (weights.mT / total).mT)[..., 0]
+            found["probabilities"] = scale * np.vecdot(odds, weights.mT / total)
         if "probabilities_by_draw" in wanted:
             odds *= scale[..., None]
             found["probabilities_by_draw"] = np.multiply(odds, 1 / total, out=odds)
@@ -39,3 +42,7 @@ def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndar
             if "logsums_by_draw" in wanted:
                 found["logsums_by_draw"] = (logs + slopes @ factors)[:, 0] + level
     return found
+
+
+def _is_safe(total: np.ndarray, base: np.ndarray, axis: int | None) -> np.ndarray:
+    return (total.max(axis) < _SAFE) & (total.min(axis) > 1 / _SAFE) & (base.min(axis) > -_SAFE_GAP)

@@ -146,7 +146,7 @@ class OneTask:
 
     def answer(self, tasks: list[Task]) -> None:
         """Complete the records of tasks with equally many alternatives, but for any with no finite answer."""
-        size = chunk_size(len(tasks[0].codes) * self._engine.prediction_draws)
+        size = chunk_size(self._engine.elements(len(tasks[0].codes)))
         for chunk in (tasks[start : start + size] for start in range(0, len(tasks), size)):
             shares, *logsums = self._engine.of_people(
                 self._outputs,

@@ -129,7 +129,9 @@ def _predictions(engine: Engine, choices: Choices, history: History | None) -> P
 def _run_on_all(engine: Engine, choices: Choices, outputs: tuple[str, ...], draws: int) -> list[np.ndarray]:
     tasks, given = np.arange(len(choices)), {} if draws == engine.prediction_draws else {"draws": engine.noise(draws)}
     found = joined(
-        lambda chunk: engine.run(outputs, choices, chunk, **given), tasks, choices.available.shape[1] * draws
+        lambda chunk: engine.run(outputs, choices, chunk, **given),
+        tasks,
+        engine.elements(choices.available.shape[1], draws),
     )
     engine.check_finite(choices, tasks, found[0])
     return found

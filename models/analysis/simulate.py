@@ -16,7 +16,7 @@ from .engine import Engine, joined
 from .population import Rows, read_population, warnings_for
 
 _TASTES, _ERRORS = 1, 2  # keep the two kinds of random number apart
-_ELEMENTS = 512  # per task; chunks of a few hundred tasks then share few enough draws
+_ELEMENTS = 2048  # per task; chunks of a few hundred tasks then share few enough draws
 
 
 class SimulateQuery(Rows):

@@ -118,7 +118,7 @@ def compare_states(
         weights = np.exp(log_weights)
         return [before[0], after[0], *(np.einsum("nr,nr->n", values, weights) for values in by_draw)]
 
-    size = states[1].available.shape[1] * engine.prediction_draws
+    size = 2 * engine.elements(states[1].available.shape[1])
     before, after, gaining, losing, *money = joined(work, np.arange(len(states[0])), size)
     return before, after, Effects(gaining, losing, dict(zip(names, money, strict=True)))
 

@@ -21,7 +21,8 @@ class Direct:
 
     def __init__(self, cells: Cells, variables: dict[str, str]) -> None:
         self.xp, self._cells, self._variables = cells.xp, cells, variables
-        self._plain, self._attributes, self._numbers = self, {}, {}
+        self._plain: Direct | None = None
+        self._attributes, self._numbers = {}, {}
 
     def with_attributes(self, attributes: dict[str, str]) -> "Direct":
         view = Direct(self._cells, self._variables)
@@ -29,7 +30,9 @@ class Direct:
         return view
 
     def _definition(self, name: str) -> tuple["Direct", str | None]:
-        return (self._plain, self._attributes[name]) if name in self._attributes else (self, self._variables.get(name))
+        if self._plain and name in self._attributes:
+            return self._plain, self._attributes[name]
+        return self, self._variables.get(name)
 
     def number(self, name: str, smooth: bool = True) -> Array:
         if name not in self._numbers:

@@ -26,27 +26,33 @@ class Table:
             self._headers[column_key(name)].append(name)
         self._attributes: dict[str, str] = {}
         self._changed: dict[str, Column] = {}
-        self._plain = self
+        self._viewed: Table | None = None  # never itself: a cycle would keep its columns in memory
         self._cache: dict[str, Column] = {}
+
+    @property
+    def _plain(self) -> "Table":
+        """As no alternative and no scenario sees it."""
+        return self if self._viewed is None else self._viewed
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, keep: np.ndarray) -> "Table":
         subset = copy(self)
-        subset.rows, subset._plain = self.rows[keep], subset
+        subset.rows = self.rows[keep]
         subset._cache = {name: column.take(keep) for name, column in self._cache.items()}
         return subset
 
     def with_attributes(self, attributes: dict[str, str]) -> "Table":
         """The table as one alternative of a wide layout sees it."""
         view = copy(self)
-        view._attributes, view._cache = attributes, {}
+        view._attributes, view._cache, view._viewed = attributes, {}, self._plain
         return view
 
     def with_changes(self, changed: dict[str, Column]) -> "Table":
         """With other values for some attributes. Variables follow them."""
         view = copy(self)
+        view._viewed = self._plain
         view._changed, view._cache = {column_key(name): column for name, column in changed.items()}, {}
         return view
 

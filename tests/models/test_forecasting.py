@@ -1,5 +1,7 @@
 """Scenarios, calibration and simulation, against closed forms and brute force."""
 
+import gc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from tastemix.models import InputError, Model, fit
 from tastemix.models.data.keys import key_of, mix
+from tastemix.models.data.table import Table
 
 from ..surveys import LONG, MODES, TRAITS, estimates, long_table, probabilities, spec, wide_table
 
@@ -239,3 +242,15 @@ def test_keys_are_splitmix64():
     assert mix(np.zeros(1, dtype=np.uint64), 0)[0] == 0xE220A8397B1DCDAF
     assert [key_of(label) for label in (12, "12", -1)] == [12, 12, 2**64 - 1]
     assert key_of("012") != key_of("12")
+
+
+def test_no_answer_leaves_its_table_to_the_garbage_collector(logit):
+    """A worker goes through thousands of large tables between two full collections."""
+    table = TABLE[:77]
+    gc.disable()
+    try:
+        logit.predict(table), logit.vot(table), logit.scenario(table, changes=TOLL), logit.simulate(table)
+        logit.coefficients(table), logit.elasticities(table, attribute="cost")
+        assert not [one for one in gc.get_objects() if type(one) is Table and len(one) == len(table)]
+    finally:
+        gc.enable()

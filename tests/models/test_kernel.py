@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.speed.gpu import plain_autograd as oracle
+from tastemix.models.analysis.mixing import PARTS, mix
 from tastemix.models.kernel import blocked, fused, likelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.likelihood import panel_log_likelihood
@@ -123,3 +124,18 @@ for kind, tile in (("*fp32", (4, 1024)), ("*fp64", (8, 2))):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     printed = subprocess.run([sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, check=True).stdout
     assert [int(size) > 1000 for size in printed.split()] == [True, True]
+
+
+@given(case=cases())
+def test_served_mixing_is_the_softmax_on_paper(case):
+    (base, loadings, factors, log_weights), available, _, scale = case
+    base, loadings, available = base[:, 0], loadings[:, 0], available[:, 0].flip(1)
+    log_weights = factors[:1, 0].log_softmax(dim=1) if log_weights is None else log_weights
+    utility = (base[..., None] + loadings @ factors).masked_fill(~available[..., None], -math.inf)
+    expected = {"probabilities_by_draw": utility.softmax(dim=1), "logsums_by_draw": utility.logsumexp(dim=1)}
+    expected["probabilities"] = (utility.softmax(dim=1) * log_weights.exp()[:, None]).sum(dim=2)
+    expected["logsums"] = (utility.logsumexp(dim=1) * log_weights.exp()).sum(dim=1)
+    parts = dict(zip(PARTS, (tensor.numpy() for tensor in (base, loadings, factors, log_weights)), strict=True))
+    for name, found in mix(tuple(expected), available.numpy(), parts).items():
+        tiny = 1e-100 if "probabilities" in name else 1e-12 * scale
+        np.testing.assert_allclose(found, expected[name], rtol=1e-12 * scale, atol=tiny, strict=True)
