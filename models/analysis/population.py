@@ -62,11 +62,11 @@ def interval_method(engine: Engine, selection: Selection) -> str | None:
     )
 
 
-def id_columns(data: DataSpec, table: Table, rows: Rows, tastes_only: bool = False) -> dict[str, list[str]]:
+def id_columns(data: DataSpec, table: Table, rows: Rows, all_optional: bool) -> dict[str, list[str]]:
     """`person` and `task`: those asked for, or else the spec's. Only a long table's task must be there."""
     found = {}
     for field in ("person", "task"):
-        optional = field == "person" or data.layout == "wide" or tastes_only
+        optional = field == "person" or data.layout == "wide" or all_optional
         known = getattr(data, field)
         found[field] = getattr(rows, field) or (known if not optional or all(map(table.has, known)) else [])
     return found

@@ -14,7 +14,7 @@ from ..spec.labels import label_key
 from ..spec.spec import Spec
 from .choices import Choices
 from .inputs import Input, Inputs
-from .tasks import check_cells
+from .tasks import Mask, check_cells
 
 _BLOCK_CELLS = 2**17  # which stay in the processor's cache
 
@@ -96,15 +96,16 @@ class Design:
     def checked_terms(self, choices: Choices) -> np.ndarray:
         """The terms of real tasks. One that is not finite is reported to their table."""
         check_cells(choices.available.size * len(self.coefficients))
-        terms = np.empty((*choices.available.shape, len(self.coefficients)))
-        size = max(_BLOCK_CELLS // terms.shape[1] // min(terms.shape[2], 16), 1)
+        (tasks, slots), count = choices.available.shape, len(self.coefficients)
+        terms: np.ndarray = np.empty((tasks, slots, count))
+        size = max(_BLOCK_CELLS // slots // min(count, 16), 1)
         for block in (slice(start, start + size) for start in range(0, len(terms), size)):
             with np.errstate(all="ignore"):
                 scope = Arrays(np, self, choices.attributes[block], choices.context[block])
                 terms[block] = self.terms(scope, choices.codes[block], choices.available[block])
         if np.isfinite(terms).all():
             return terms
-        broken = ~np.isfinite(terms).all(axis=1)
+        broken: Mask = ~np.isfinite(terms).all(axis=1)
         for position in np.flatnonzero(broken.any(axis=0)):
             name = self.coefficients[position]
             texts = ", ".join(dict.fromkeys(f"'{part.expression.text}'" for part in self.parts[name]))

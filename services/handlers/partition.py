@@ -29,7 +29,7 @@ def partition(files: Files, path: str, data: DataSpec, rows: Rows, most_rows: in
     with files.reading(path) as file:
         table = StoredTable(file)
         windows = list(table.windows(max(min(most_rows, _PART_CELLS // len(table.names)), 1)))
-        ids = id_columns(data, Table(table.excerpt(0, 1), data.variables), rows)
+        ids = id_columns(data, Table(table.excerpt(0, 1), data.variables), rows, all_optional=True)
 
         def keys() -> Iterator[np.ndarray]:
             for window in windows:
