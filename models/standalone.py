@@ -52,6 +52,7 @@ class _Columns:
         self._names: dict[str, str] = {}
         self._numbers: set[str] = set()
         self._texts: set[str] = set()
+        self._tested: set[str] = set()
 
     def _name(self, name: str) -> str:
         return self._names.setdefault(column_key(name), name)
@@ -62,11 +63,12 @@ class _Columns:
 
     def number(self, name: str) -> Symbol:
         self._numbers.add(self._name(name))
-        return Symbol(self.xp, _FRONT + self._name(name))
+        return Symbol(self.xp, f"{_FRONT}number/{self._name(name)}")
 
     def is_empty(self, name: str) -> Symbol:
-        blank = self.xp.apply("RegexFullMatch", self.text(name), pattern=r"(?i)\s*(nan|none)?\s*")
-        return self.xp.where(blank, 1, 0)
+        """How to tell depends on the column's type, which is known only once everything has read it."""
+        self._tested.add(self._name(name))
+        return self.xp.where(Symbol(self.xp, f"{_FRONT}empty/{self._name(name)}"), 1, 0)
 
     def position(self, name: str, codes: dict[str, int]) -> Symbol:
         if codes and not any(math.isnan(to_number(key)) for key in codes):
@@ -83,11 +85,14 @@ class _Columns:
         return self.xp.apply("Shape", next(iter(self._names.values()))) if self._names else [1]
 
     def declare(self) -> list[onnx.ValueInfoProto]:
-        casts = [helper.make_node("Cast", [name], [_FRONT + name], to=TensorProto.DOUBLE) for name in self._numbers]
-        self.xp.nodes[:0] = sorted(casts, key=lambda node: node.input[0])
-        kinds = {
-            name: TensorProto.STRING if name in self._texts else TensorProto.DOUBLE for name in self._names.values()
-        }
+        texts, first = self._texts | (self._tested - self._numbers), Symbols()
+        for name in sorted(self._numbers):
+            first.node("Cast", name, output=f"{_FRONT}number/{name}", to=TensorProto.DOUBLE)
+        for name in sorted(self._tested):
+            blank = {"pattern": r"(?i)\s*(nan|none)?\s*"} if name in texts else {}
+            first.node("RegexFullMatch" if blank else "IsNaN", name, output=f"{_FRONT}empty/{name}", **blank)
+        self.xp.nodes[:0] = first.nodes
+        kinds = {name: TensorProto.STRING if name in texts else TensorProto.DOUBLE for name in self._names.values()}
         return [helper.make_tensor_value_info(name, kind, ["rows"]) for name, kind in kinds.items()]
 
 

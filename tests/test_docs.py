@@ -41,7 +41,7 @@ def test_the_readme_and_the_python_page(folder):
         printed = follow("README.md", folder, server)
         follow("docs/python.md", folder, server)
     assert '{"model":"commute:1"' in printed
-    assert "<svg" in (folder / "report.html").read_text()
+    assert "dV/dtime" in (folder / "report.html").read_text()
 
 
 def test_the_tutorial_finds_the_truth(folder):

@@ -33,8 +33,8 @@ def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndar
         if "probabilities" in wanted:
             found["probabilities"] = scale * np.vecdot(odds, weights.mT / total)
         if "probabilities_by_draw" in wanted:
-            odds *= scale[..., None]
-            found["probabilities_by_draw"] = np.multiply(odds, 1 / total, out=odds)
+            odds *= 1 / total
+            found["probabilities_by_draw"] = np.multiply(odds, scale[..., None], out=odds)
         if "logsums" in wanted or "logsums_by_draw" in wanted:
             logs = np.log(total, out=total) if shift is None else np.log(total) + shift
             if "logsums" in wanted:
