@@ -1,6 +1,8 @@
 """A table and a spec, checked together and ready to fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -155,7 +157,7 @@ def _warnings(training: Training) -> list[Problem]:
         ]:
             detail = f"The alternative {some(rare)} is in under 1% of the tasks. If it is misspelt, correct it."
             found.append(Problem("rare_alternative", detail))
-    found += choices.tasks.table.unmatched.values()
+    found += [*choices.tasks.table.unmatched.values(), *_stray_levels(choices)]
     held_out = np.delete(np.arange(len(choices)), train)
     if np.isin(training.cluster[held_out[choices.weight[held_out] > 0]], training.cluster[train]).any():
         detail = "Some people have choices both in and out of training, so held-out scores flatter the model."
@@ -168,3 +170,17 @@ def _warnings(training: Training) -> list[Problem]:
         detail = f"With only {clusters} people or clusters, clustered standard errors are too small."
         found.append(Problem("few_clusters", detail))
     return found
+
+
+def _stray_levels(choices: Choices) -> Iterator[Problem]:
+    """A rare text that is nearly a common one is likely a slip, and would get coefficients of its own."""
+    for column, values, needed in choices.columns():
+        if not (levels := column.levels):
+            continue
+        counts = np.bincount(np.broadcast_to(values, needed.shape)[needed].astype(int), minlength=len(levels))
+        is_rare = counts * 20 < counts.max()
+        common = [level for level, rare in zip(levels, is_rare, strict=True) if not rare and len(level) > 2]
+        for level in (level for level, rare in zip(levels, is_rare, strict=True) if rare and not level[-1].isdigit()):
+            if like := [other for other in common if other in level] or get_close_matches(level, common, 1, 0.8):
+                detail = f"'{column.name}' is {level!r} in a few rows, and counts apart from '{like[0]}'. Is it a slip?"
+                yield Problem("rare_level", detail)

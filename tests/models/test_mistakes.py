@@ -11,6 +11,7 @@ from ..surveys import LONG, TRAITS, UTILITIES, long_table, spec, warnings, wide_
 WIDE_TABLE = wide_table()
 LONG_TABLE = long_table(WIDE_TABLE)
 FIRST_TASK = (pl.col("id") == 1) & (pl.col("trip") == 1)
+SHIFTED = {"family": "mnl", "shifted": ["b_time"]}
 MDN = {"family": "mdn_logit", "steps": 20}
 
 
@@ -118,6 +119,8 @@ FLAGGED = [
     (WIDE_TABLE, spec(data={"filter": "income != 'hgih'"}), "unmatched_text"),
     (WIDE_TABLE, spec(estimation={"split": {"test": "trip == 1"}}), "split_by_row"),
     (changed(LONG_TABLE, FIRST_TASK & (pl.col("alt") == "bus"), alt="bus."), spec(LONG), "rare_alternative"),
+    (wide(income="<b>high</b>"), spec(characteristics=TRAITS, model=SHIFTED), "rare_level"),
+    (wide(income="hig\th"), spec(characteristics=TRAITS, model=SHIFTED), "rare_level"),
     (WIDE_TABLE, spec(data={"cluster": "income"}), "few_clusters"),
     (WIDE_TABLE, spec(model=mixed("lognormal")), "wrong_sign"),
     (WIDE_TABLE, spec(model=mixed("lognormal")), "worse_than_mnl"),
