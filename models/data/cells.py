@@ -54,6 +54,8 @@ def _decimals(column: pl.Series, marks: set[str], separator: str | None) -> pl.S
     if len(marks) != 1 and len(undecided) and (separator == ";" or undecided.str.contains(",").any()):
         return _refuse_if_numeric(column, undecided[0])
     mark = "," if marks == {","} else "."
+    if mark == "." and (typed := _cast(column, pl.Float64)) is not None:
+        return typed.fill_nan(None)
     plain = column.str.replace_all(f"{_GROUPING_SPACES}|[{'.' if mark == ',' else ','}]", "").str.replace(",", ".")
     rewritten = plain.zip_with(column.str.contains(_pattern(mark)).fill_null(False), column)
     rewritten = rewritten.str.replace("^\u2212", "-")

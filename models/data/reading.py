@@ -1,5 +1,6 @@
 """A file's bytes as a typed table: CSV or TSV (plain or gzipped), Parquet, Arrow or xlsx."""
 
+import codecs
 import csv
 import io
 import struct
@@ -60,11 +61,11 @@ def _read(content: bytes) -> pl.DataFrame:
     if content.startswith(b"PK\x03\x04"):
         return with_numbers(_under_header(_spreadsheet_cells(content)), separator=None)
     try:
-        text = content.decode("utf-8-sig")
+        content.decode("utf-8")
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise _unreadable(f"Line {line} is not UTF-8 text. Save the file as 'CSV UTF-8' or xlsx.") from None
-    return _delimited(text)
+    return _delimited(content.removeprefix(codecs.BOM_UTF8))
 
 
 def _arrow(content: bytes) -> pl.DataFrame:
@@ -87,22 +88,28 @@ def _spreadsheet_cells(content: bytes) -> pl.DataFrame:
     return pl.DataFrame(tables[0])
 
 
-def _delimited(text: str) -> pl.DataFrame:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    lines = text[: 2**22].split("\n", _LINES_TO_SAMPLE)[:_LINES_TO_SAMPLE]
-    separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
-    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _delimited(content: bytes) -> pl.DataFrame:
+    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    def lines() -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")
+
+    first = lines().read(2**22).split("\n", _LINES_TO_SAMPLE)[:_LINES_TO_SAMPLE]
+    separator = max(_SEPARATORS, key=lambda candidate: _regularity(first, candidate))
+    rows = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
     widths = pl.Series("width", map(len, rows), dtype=pl.Int64)
     width = max(widths, default=0)
     if width < 2:
         raise _unreadable("Found no columns. Separate them with commas, semicolons or tabs.")
     sizes.check_cells(width * len(widths))
-    padded = separator * (width - 1) + "\n" + text  # polars takes the width from the first line
+    padded = f"{separator * (width - 1)}\n".encode() + content  # polars takes the width from the first line
     try:
-        cells = pl.read_csv(padded.encode(), has_header=False, separator=separator, infer_schema=False).slice(1)
+        cells = pl.read_csv(padded, has_header=False, separator=separator, infer_schema=False).slice(1)
     except pl.exceptions.ComputeError:
         raise _unreadable('A quote (") is unclosed, or stands in a cell that is not quoted as a whole.') from None
-    return with_numbers(_under_header(cells, widths), separator)
+    del padded
+    cells = _under_header(cells, widths)
+    return with_numbers(cells, separator)
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
