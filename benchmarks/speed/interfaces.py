@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -140,6 +141,7 @@ def ways(service: Service, choices: int) -> Iterator[tuple[str, Ways]]:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", models.TastemixWarning)
     seconds: dict[str, list[list[str]]] = {}
     with TemporaryDirectory() as folder, Service(Path(folder)) as service:
         for warm in (models.fit, partial(service.client.fit, name="warm")):

@@ -26,7 +26,7 @@ from .measuring import alone, typical
 from .peers import CASES, theirs
 from .shapes import electricity_case
 
-SECONDS = 8
+ROUNDS = 9
 empty = FastAPI()
 
 
@@ -66,15 +66,20 @@ def jobs(service: Service, table: pl.DataFrame, spec: Spec) -> Iterator[list[str
 
 
 def predictions(service: Service, table: pl.DataFrame) -> Iterator[list[str]]:
-    requests, floor = one_row_requests(table), None
+    """The servers take turns, so that a slow spell of the machine falls on them all."""
+    requests = one_row_requests(table)
     with empty_server() as url, Service(service.folder, "gateway", processes=2) as two:
-        for label, target in (("Empty FastAPI route", url), ("`/predict`", service.url), ("With 2 processes", two.url)):
-            load(target, requests, 32, 5)
-            single, many = (load(target, requests, connections, SECONDS) for connections in (1, 32))
-            assert not single.errors + many.errors
-            floor = floor or (single.median, many.per_second)
-            latency, rate = single.median / floor[0], many.per_second / floor[1]
-            yield [label, f"{single.median:.3f}", f"{latency:.2f}", f"{many.per_second:,.0f}", f"{rate:.2f}"]
+        servers = {"Empty FastAPI route": url, "`/predict`": service.url, "With 2 processes": two.url}
+        load(two.url, requests, 32, 5)  # until both have started
+        rounds = [
+            [[load(one, requests, count, 1) for count in (1, 32)] for one in servers.values()] for _ in range(ROUNDS)
+        ]
+    figures = np.array(rounds)  # round, server, connections, and the fields of `Load`
+    assert not figures[..., 3].any()
+    latency, rate = figures[:, :, 0, 1], figures[:, :, 1, 0]
+    medians = (np.median(values, axis=0) for values in (latency, latency / latency[:, :1], rate, rate / rate[:, :1]))
+    for label, *row in zip(servers, *medians, strict=True):
+        yield [label, *map(format, row, (".3f", ".2f", ",.0f", ".2f"))]
 
 
 def beside_heavy_queries(service: Service, table: pl.DataFrame) -> Iterator[list[str]]:

@@ -3,6 +3,8 @@
 The graph can do this too, for callers that have nothing else. In float64, NumPy does it three times as fast.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 PARTS = ("base", "loadings", "factors", "log_weights")
@@ -12,36 +14,49 @@ _SAFE_GAP = 300  # between bases, likewise
 
 
 def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """exp(V) is `scale` x `odds`: the base less the best one, and the random part less the first alternative's."""
-    base, loadings, factors, log_weights = (parts[name] for name in PARTS)
+    """exp(V) is `scale` x `odds`: the base less the best one, and the random part less the first alternative's.
+
+    With no `log_weights`, the draws weigh the same.
+    """
+    base, loadings, factors = parts["base"], parts["loadings"], parts["factors"]
+    weights = np.exp(parts["log_weights"])[:, None] if "log_weights" in parts else _equal(factors.shape[2])  # [B,1,R]
     with np.errstate(all="ignore"):
-        level, slopes = base.max(axis=1, keepdims=True, where=available, initial=-np.inf), loadings[:, :1]
-        base, gaps = (base - level) * available, (loadings - slopes) * available[..., None]
-        scale, odds, shift = np.exp(base) * available, np.empty((*base.shape, factors.shape[2])), None
+        base, slopes = np.where(available, base, -np.inf), loadings[:, :1]
+        base, gaps = base - (level := base.max(axis=1, keepdims=True)), (loadings - slopes) * available[..., None]
+        scale, odds, shift = np.exp(base), np.empty((*base.shape, factors.shape[2])), None
         odds[:, 0], others = 1, odds[:, 1:]
         np.exp(np.matmul(gaps[:, 1:], factors, out=others), out=others)
         total = scale[:, None] @ odds  # [N,1,R]
-        if not _is_safe(total, base, None):  # redo those tasks, with each draw shifted by its own best
-            extreme, shift = ~_is_safe(total[:, 0], base, 1), np.zeros_like(total)
+        if not _is_safe(
+            total, finite := np.where(available, base, 0), None
+        ):  # redo those tasks, with each draw shifted by its own best
+            extreme, shift = ~_is_safe(total[:, 0], finite, 1), np.zeros_like(total)
             utilities = gaps[extreme] @ (factors[extreme] if len(factors) > 1 else factors)
-            utilities += np.where(available, base, -np.inf)[extreme, :, None]
+            utilities += base[extreme, :, None]
             shift[extreme] = best = utilities.max(axis=1, keepdims=True)
             odds[extreme] = shifted = np.exp(utilities - best)
             scale[extreme], total[extreme] = 1, shifted.sum(axis=1, keepdims=True)
 
-        weights, found = np.exp(log_weights)[..., None], {}
+        found = {}
         if "probabilities" in wanted:
-            found["probabilities"] = scale * np.vecdot(odds, weights.mT / total)
+            found["probabilities"] = scale * np.vecdot(odds, weights / total)
         if "probabilities_by_draw" in wanted:
             odds *= 1 / total
             found["probabilities_by_draw"] = np.multiply(odds, scale[..., None], out=odds)
         if "logsums" in wanted or "logsums_by_draw" in wanted:
             logs = np.log(total, out=total) if shift is None else np.log(total) + shift
             if "logsums" in wanted:
-                found["logsums"] = (logs @ weights + slopes @ (factors @ weights))[:, 0, 0] + level[:, 0]
+                found["logsums"] = (np.vecdot(logs, weights) + level)[:, 0] + np.vecdot(
+                    slopes[:, 0], np.vecdot(factors, weights)
+                )
             if "logsums_by_draw" in wanted:
                 found["logsums_by_draw"] = (logs + slopes @ factors)[:, 0] + level
     return found
+
+
+@lru_cache(maxsize=16)
+def _equal(count: int) -> np.ndarray:
+    return np.full((1, 1, count), 1 / count)
 
 
 def _is_safe(total: np.ndarray, base: np.ndarray, axis: int | None) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from ..data.training import Training
 from ..errors import FitError
@@ -35,6 +36,20 @@ class _Checkpoint(NamedTuple):
     parameters: dict[str, torch.nn.Parameter]
 
 
+class _Adam:
+    """torch's Adam without its `Optimizer` class, whose first use spends seconds importing the compiler."""
+
+    def __init__(self, parameters: list[Tensor]) -> None:
+        self._states = [(one, torch.zeros_like(one), torch.zeros_like(one), one.new_zeros(())) for one in parameters]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        used = [(one, one.grad, *state) for one, *state in self._states if one.grad is not None]
+        parameters, gradients, means, squares, steps = map(list, zip(*used, strict=True))
+        defaults = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0, "eps": 1e-8, "maximize": False}
+        adam(parameters, gradients, means, squares, [], steps, fused=True, lr=rate, **defaults)
+
+
 def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], progress: Progress) -> Outcome:
     options, estimation = training.spec.model, training.spec.estimation
     assert isinstance(options, NeuralOptions)
@@ -44,20 +59,19 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
     count = (estimation.draws or panel.enough_draws(options.default_draws)) if learner.noise else 1
     draws = Draws(learner.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
     penalised = learner.penalised()
-    optimiser = torch.optim.Adam(learner.parameters(), fused=True)
+    optimiser = _Adam(list(learner.parameters()))
 
     progress.begin("training", 0.05, 0.85)
     choices_per_batch = size * panel.choices / panel.people
     losses, checkpoints = [], []
     for step, block in enumerate(islice(_batches(panel, size, draws), steps), start=1):
-        optimiser.param_groups[0]["lr"] = options.learning_rate * _one_cycle(step / (steps + 1))
         utility = learner(block.batch, draws.noise(block.people))
         loss = -(utility.log_likelihood(block.batch, torch.float32) @ block.weight) / choices_per_batch
-        optimiser.zero_grad()
+        learner.zero_grad()
         loss.backward()
         _add_penalties(penalised, options, min(step / steps / _PENALTY_RISE, 1) / panel.choices)
         if torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True).isfinite():
-            optimiser.step()
+            optimiser.step(options.learning_rate * _one_cycle(step / (steps + 1)))
         losses.append(loss.detach())
         if step * _CHECKS // steps > (step - 1) * _CHECKS // steps:
             scores = np.zeros(1)
