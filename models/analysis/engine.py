@@ -67,9 +67,8 @@ class Engine:
         if MIXED.isdisjoint(outputs):
             found = self._runtime.run(outputs, given)
         else:
-            found = self._runtime.run(
-                PARTS[:3] if self.can.equal_weights and "log_weights" not in outputs else PARTS, given
-            )
+            weightless = self.can.equal_weights and "log_weights" not in outputs
+            found = self._runtime.run(PARTS[:3] if weightless else PARTS, given)
             found |= mix(outputs, given["available"], found)
         arrays = (found[name] for name in outputs)
         return [array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:])) for array in arrays]

@@ -27,9 +27,8 @@ def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndar
         odds[:, 0], others = 1, odds[:, 1:]
         np.exp(np.matmul(gaps[:, 1:], factors, out=others), out=others)
         total = scale[:, None] @ odds  # [N,1,R]
-        if not _is_safe(
-            total, finite := np.where(available, base, 0), None
-        ):  # redo those tasks, with each draw shifted by its own best
+        finite = np.where(available, base, 0)
+        if not _is_safe(total, finite, None):  # redo those tasks, with each draw shifted by its own best
             extreme, shift = ~_is_safe(total[:, 0], finite, 1), np.zeros_like(total)
             utilities = gaps[extreme] @ (factors[extreme] if len(factors) > 1 else factors)
             utilities += base[extreme, :, None]
@@ -46,9 +45,8 @@ def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndar
         if "logsums" in wanted or "logsums_by_draw" in wanted:
             logs = np.log(total, out=total) if shift is None else np.log(total) + shift
             if "logsums" in wanted:
-                found["logsums"] = (np.vecdot(logs, weights) + level)[:, 0] + np.vecdot(
-                    slopes[:, 0], np.vecdot(factors, weights)
-                )
+                first = np.vecdot(slopes[:, 0], np.vecdot(factors, weights))
+                found["logsums"] = (np.vecdot(logs, weights) + level)[:, 0] + first
             if "logsums_by_draw" in wanted:
                 found["logsums_by_draw"] = (logs + slopes @ factors)[:, 0] + level
     return found

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .. import limits
 from ..data.choices import Choices
 from ..manifest import Notice, Record
 from ..spec.expressions import quote
@@ -98,6 +99,9 @@ class _Question:
         changed, self._query, self._choices = Changed(choices, query), query, choices
         self.states, self.warnings = (changed.base, changed.scenario), Notice.of(changed.warnings)
         self._segments, self._names = segments(choices, query.by), listed_alternatives(changed.scenario.choices)
+        if not self._names:
+            detail = f"With over {limits.ALTERNATIVES:,} alternatives, none is listed in the shares and totals."
+            self.warnings.append(Notice(code="too_many_alternatives", detail=detail))
         self._earning = [changed.scenario.choices.grid.code_of(name, "revenue") for name in query.revenue]
         self._arcs = self._single_changes()
         check_reply_size((len(self._segments) + 1) * len(self._names) * (len(self._arcs) + 6))

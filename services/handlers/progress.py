@@ -10,13 +10,13 @@ _REPORT_SECONDS = 0.2
 
 def reporter(lease: Lease, start: float = 0.0) -> Listener:
     """The fit takes the job's progress from `start` to 1."""
-    due = 0.0
+    due, shown = 0.0, ""
 
     def report(share: float, stage: str) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
+        nonlocal due, shown
+        if time.monotonic() >= due or stage != shown:
             if not lease.report(start + (1 - start) * share, stage):
                 raise LeaseLostError
-            due = time.monotonic() + _REPORT_SECONDS
+            due, shown = time.monotonic() + _REPORT_SECONDS, stage
 
     return report
