@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from .. import limits
 from ..data.choices import Choices
 from ..data.columns import Labels
-from ..data.tasks import ranks
+from ..data.counting import ranks
 from ..errors import TooLargeError
 from ..manifest import Record
 from ..spec.expressions import Formula, quote

@@ -45,7 +45,7 @@ def read_choices(grid: Grid, inputs: Inputs) -> Choices:
     """Read what the model needs. Mistakes are left on the table, for the caller to raise with its own."""
     tasks, needs = grid.tasks, inputs.needs(grid)
     check_cells(grid.available.size * len(inputs.attributes))
-    attributes = np.empty((*grid.available.shape, len(inputs.attributes)))
+    attributes = np.empty((len(inputs.attributes), *grid.available.shape)).transpose(1, 2, 0)  # each in one piece
     for position, column in enumerate(inputs.attributes):
         attributes[..., position] = grid.read(column.read, next(needs), f"'{column.name}'")
     context = np.empty((len(tasks), len(inputs.context)))

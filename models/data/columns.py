@@ -11,6 +11,7 @@ import polars as pl
 
 from ..errors import InputError
 from ..spec.labels import LARGEST_NUMBER, to_number
+from .counting import ranked
 
 _WORDS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 
@@ -36,13 +37,16 @@ class Column:
         """NaN where a cell is empty or is not a finite number."""
         if self.texts is not None:
             return self.labels().translate(lambda text: _WORDS.get(text.casefold(), to_number(text)), math.nan)
-        return np.where(np.abs(self.values) < LARGEST_NUMBER, self.values, np.nan)
+        values = self.values.astype(float, copy=False)
+        if values.min(initial=0) > -LARGEST_NUMBER and values.max(initial=0) < LARGEST_NUMBER:
+            return values
+        return np.where(np.abs(values) < LARGEST_NUMBER, values, np.nan)
 
     def labels(self) -> Labels:
         if self.texts is not None:
             return Labels(self.values, self.texts)
         if self.values.dtype.kind != "f":
-            distinct, codes = np.unique(self.values, return_inverse=True)
+            distinct, codes = ranked(self.values)
             return Labels(codes, distinct.tolist())
         distinct, codes = np.unique(self.numbers(), return_inverse=True)
         names = [_plain(value) for value in distinct[~np.isnan(distinct)].tolist()]

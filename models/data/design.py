@@ -3,13 +3,14 @@
 The same code runs on NumPy for training and on torch inside the exported graph.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import limits
 from ..errors import InputError, TooLargeError, suggest
-from ..spec.expressions import Array, Expression, Use, flag, parse, uses_through
+from ..spec.expressions import Array, Expression, flag, parse, uses_through
 from ..spec.labels import label_key
 from ..spec.spec import Spec
 from .choices import Choices
@@ -65,12 +66,17 @@ class Design:
 
     def readers(self, name: str) -> list[tuple[str, str]]:
         """The (coefficient, entry of `utilities`) pairs whose term has a slope in `name`."""
-        return [
-            (coefficient, part.target)
-            for coefficient, parts in self.parts.items()
-            for part in parts
-            if Use(name, "smooth") in uses_through(part.expression.text, self.definitions)
-        ]
+        return self._readers.get(name, [])
+
+    @cached_property
+    def _readers(self) -> dict[str, list[tuple[str, str]]]:
+        found: dict[str, list[tuple[str, str]]] = {}
+        for coefficient, parts in self.parts.items():
+            for part in parts:
+                for name, kind in uses_through(part.expression.text, self.definitions):
+                    if kind == "smooth":
+                        found.setdefault(name, []).append((coefficient, part.target))
+        return found
 
     def terms(self, scope: "Arrays", codes: Array, available: Array) -> Array:
         """[N,J,K], 0 wherever a term does not apply, whatever its expression gives there."""

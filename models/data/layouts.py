@@ -9,6 +9,7 @@ from ..errors import InputError, TooLargeError, some
 from ..spec.data import DataSpec
 from ..spec.expressions import quote
 from ..spec.labels import distinct_labels, label_key
+from .counting import firsts, ranked
 from .table import Table
 from .tasks import Grid, Tasks, View, check_cells, labels_present, numbered
 
@@ -66,7 +67,7 @@ def _long(table: Table, data: DataSpec, known: list[str] | None, with_choices: b
     of_row = numbered(table, data.person + data.task)
     names, of_alternative = _long_alternatives(table, data, known)
     table.raise_problems()  # rows cannot be placed without their ids
-    tasks = Tasks(data, table, of_row, np.unique(of_row, return_index=True)[1])
+    tasks = Tasks(data, table, of_row, firsts(of_row))
     outside = names.index(data.outside_option) if data.outside_option else -1
     lacking = np.flatnonzero(np.bincount(of_row, of_alternative == outside) == 0) if outside >= 0 else of_row[:0]
     task = np.concatenate([of_row, lacking])
@@ -96,15 +97,16 @@ def _long_alternatives(table: Table, data: DataSpec, known: list[str] | None) ->
 
 def _slots(tasks: Tasks, task: np.ndarray, code: np.ndarray, codes: int) -> np.ndarray:
     """Pack each task's alternatives from the left, in order of code."""
-    cells, cell_of, repeats = np.unique(task * codes + code, return_inverse=True, return_counts=True)
-    if (repeats > 1).any():
-        repeated = np.bincount(cells // codes, repeats > 1) > 0
+    cells, cell_of = ranked(task * codes + code)
+    if len(cells) < len(task):
+        repeated = np.bincount(cells // codes, np.bincount(cell_of) > 1) > 0
         raise InputError(
             "repeated_alternative",
             f"An alternative has several rows in {tasks.name(repeated)}. "
             "If task ids restart for each person, give the person column too.",
         )
-    return cell_of - np.searchsorted(cells, task * codes)
+    sizes = np.bincount(task)
+    return cell_of - (np.cumsum(sizes) - sizes)[task]
 
 
 def _long_availability(table: Table, data: DataSpec, names: list[str], of_alternative: np.ndarray) -> np.ndarray:

@@ -38,6 +38,7 @@ class Table:
         return len(self.rows)
 
     def take(self, keep: np.ndarray) -> "Table":
+        """The rows where `keep` is true."""
         subset = copy(self)
         subset.rows = self.rows[keep]
         subset._cache = {name: column.take(keep) for name, column in self._cache.items()}
@@ -75,7 +76,8 @@ class Table:
         matches = self._headers.get(column_key(name), [])
         matches = [match for match in matches if match == name] or matches
         if len(matches) == 1:
-            return self.source.read(matches[0]).take(self.rows)
+            column = self.source.read(matches[0])
+            return column if len(self) == self.source.length else column.take(self.rows)
         if matches:
             self.report("unknown_column", f"'{name}' could be any of the columns {some(matches)}. Rename them.")
         else:
@@ -113,7 +115,8 @@ class Table:
         unknown = np.isnan(values)
         if (unknown & needed).any():
             self._explain(text, unknown & needed)
-        return np.where(unknown | np.logical_not(needed), 0.0, values)
+        unused = unknown | np.logical_not(needed)
+        return np.where(unused, 0.0, values) if unused.any() else values
 
     def labels(self, name: str, needed: np.ndarray | bool = True) -> Labels:
         """A column's labels. Needed rows must have one; the others count as empty."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from .. import limits
 from ..errors import InputError, TooLargeError, some, suggest
 from ..spec.data import DataSpec
 from ..spec.labels import label_key
+from .counting import ranks
 from .table import Table
 
 Mask = Any  # a boolean array; NumPy types `any(axis=...)` too loosely for `np.ndarray`
@@ -120,15 +122,28 @@ class Grid:
         """Each alternative's sum of a value per cell of these tasks."""
         return np.bincount(self.alternative[tasks].ravel() + 1, cells.ravel(), len(self.names) + 1)[1:]
 
+    @cached_property
+    def _cells(self) -> list[np.ndarray | slice]:
+        """Each view's place in the flattened grid. Most tables fill it at even steps, which is quicker to copy."""
+        width = self.available.shape[1]
+        return [_as_slice(view.tasks * width + view.slots) for view in self.views]
+
     def read(self, reader: Reader, needed: np.ndarray, what: str) -> np.ndarray:
         """One attribute of every alternative."""
-        values = np.zeros(needed.shape)
-        for table, tasks, slots in self.views:
-            values[tasks, slots] = reader(table, needed[tasks, slots])
+        values, wanted = np.zeros(needed.shape), needed.ravel()
+        for view, cells in zip(self.views, self._cells, strict=True):
+            values.ravel()[cells] = reader(view.table, wanted[cells])
         if (borrowed := needed & self.added).any():
             what = f"{what}, which the outside option needs,"
             values += borrowed * self.tasks.read(reader, borrowed.any(axis=1), what)[:, None]
         return values
+
+
+def _as_slice(positions: np.ndarray) -> np.ndarray | slice:
+    steps = np.diff(positions)
+    if len(steps) and steps[0] > 0 and (steps == steps[0]).all():
+        return slice(positions[0], positions[-1] + 1, steps[0])
+    return positions
 
 
 def numbered(table: Table, columns: list[str], complete: bool = True) -> np.ndarray:
@@ -139,16 +154,9 @@ def numbered(table: Table, columns: list[str], complete: bool = True) -> np.ndar
     return numbers
 
 
-def ranks(values: np.ndarray) -> np.ndarray:
-    """Each whole number's position among the distinct ones. None may be negative."""
-    if values.max(initial=0) > 4 * len(values):
-        return np.unique(values, return_inverse=True)[1]
-    return np.cumsum(np.bincount(values) > 0)[values] - 1  # counting beats sorting
-
-
 def labels_present(table: Table, column: str, needed: np.ndarray | bool = True) -> list[Any]:
     labels = table.labels(column, needed)
-    return [labels.names[code] for code in np.unique(labels.codes[labels.codes >= 0])]
+    return [labels.names[code] for code in np.flatnonzero(np.bincount(labels.codes + 1)[1:])]
 
 
 def check_cells(cells: int) -> None:

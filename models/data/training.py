@@ -13,6 +13,7 @@ from ..spec.estimation import Device
 from ..spec.options.base import Names
 from ..spec.spec import Spec
 from .choices import Choices, read_choices
+from .counting import count_distinct, firsts
 from .design import Design
 from .identification import Evidence, unidentified
 from .inputs import Inputs, learn_inputs
@@ -89,7 +90,7 @@ def _check_people(spec: Spec, choices: Choices, inputs: Inputs, person: np.ndarr
         if column.characteristic and spec.model.has_random_tastes:
             remedy = f"Tastes are drawn once per person, so use it in an interaction in the utility, or {finer}."
             constant.append((f"The characteristic '{column.name}'", choices.context[:, position], remedy))
-    first_task = np.unique(person, return_index=True)[1]
+    first_task = firsts(person)
     for what, values, remedy in constant:
         if len(people := np.unique(person[values != values[first_task][person]])):
             ids = some(choices.tasks.ids(spec.data.person, first_task[people[:5]]))
@@ -165,7 +166,7 @@ def _warnings(training: Training) -> list[Problem]:
     if unseen := np.array(training.names.traits)[np.ptp(training.traits[train], axis=0) == 0].tolist():
         detail = f"{some(unseen)} does not vary among the training people, so its effect was not learned."
         found.append(Problem("constant_characteristic", detail))
-    clusters = len(np.unique(training.cluster[train]))
+    clusters = count_distinct(training.cluster[train])
     if (spec.data.person or spec.data.cluster) and clusters < _FEW_CLUSTERS:
         detail = f"With only {clusters} people or clusters, clustered standard errors are too small."
         found.append(Problem("few_clusters", detail))

@@ -5,6 +5,8 @@ import numpy as np
 from ..analysis.distribution import Ranked
 from ..analysis.engine import Engine
 from ..analysis.slopes import find_attribute, own_slopes, per_draw
+from ..data.choices import Choices
+from ..data.counting import count_distinct, ranked
 from ..data.training import Training
 from ..errors import Problem
 from ..families.base import Family
@@ -12,7 +14,7 @@ from ..manifest import Capabilities, Sensitivity
 from ..spec.labels import column_key
 from ..spec.spec import EVERY
 
-_SAMPLED_TASKS = 256
+_SAMPLED_TASKS, _SAMPLED_CELLS = 256, 1024
 _SAMPLED_DRAWS = 128
 _RANGE_CELLS = 100_000
 _TASKS_FOR_SHAPE = 3  # per person
@@ -36,7 +38,7 @@ def capabilities(family: Family, training: Training) -> Capabilities:
 
 def shape_warnings(family: Family, training: Training) -> list[Problem]:
     people = training.person[training.parts["train"]]
-    each = len(people) / len(np.unique(people))
+    each = len(people) / count_distinct(people)
     if not family.learns_shape or each >= _TASKS_FOR_SHAPE:
         return []
     detail = (
@@ -51,26 +53,37 @@ def sensitivities(engine: Engine, family: Family, training: Training) -> dict[st
     train = train[np.argsort(training.person[train], kind="stable")]
     passed = np.cumsum(choices.weight[train])
     tasks = train[np.searchsorted(passed, passed[-1] * (np.arange(_SAMPLED_TASKS) + 0.5) / _SAMPLED_TASKS)]
-    factors, log_weights = (
-        values[..., :_SAMPLED_DRAWS] for values in engine.run(("factors", "log_weights"), choices, tasks)
-    )
-    sampled = np.random.default_rng(0).permutation(train)[: _RANGE_CELLS // choices.available.shape[1]]
+    random, slots = np.random.default_rng(0), choices.available.shape[1]
+    sampled = random.choice(train, min(len(train), _RANGE_CELLS // slots), replace=False, shuffle=False)
     shaping = {column_key(column.name) for column in engine.inputs.context if column.characteristic}
     for name in engine.inputs.nudges:
         if not (readers := training.design.readers(name)) or column_key(name) in shaping:
             continue
         attribute = find_attribute(engine, choices, name)
-        with np.errstate(invalid="ignore"):
-            sizes = np.abs(per_draw(own_slopes(engine, choices, tasks, attribute), factors))
-        slopes = Ranked(sizes.ravel()).weighted((np.exp(log_weights)[:, None] * (sizes > 0)).ravel())
-        seen = attribute.values[sampled][attribute.enters[sampled]]
-        low, high = np.quantile(seen, (0.05, 0.95)) if len(seen) else (0, 0)
+        cells = np.argwhere(attribute.enters[tasks])
+        task, slot = cells[random.permutation(len(cells))[:_SAMPLED_CELLS]].T
+        slope = own_slopes(engine, choices, tasks, attribute)[task, slot, None]
+        seen = np.sort(attribute.values.take(sampled, axis=0)[attribute.enters.take(sampled, axis=0)])
+        low, high = seen[[len(seen) // 20, -1 - len(seen) // 20]] if len(seen) else (0, 0)
         found[name] = Sensitivity(
-            typical_slope=slopes.quantiles((0.5,))[0] if slopes.total else 0.0,
+            typical_slope=_median_size(engine, choices, tasks[task], slope),
             safe_denominator=_is_safe(family, readers),
             usual_range=(low, high),
         )
     return found
+
+
+def _median_size(engine: Engine, choices: Choices, tasks: np.ndarray, slope: np.ndarray) -> float:
+    """Of the slopes [N,1,F+1] that are not zero, over the draws of the task of each."""
+    sizes, weights = np.abs(slope[..., -1]), np.ones(len(tasks))
+    if slope[..., :-1].any():
+        distinct, row = ranked(tasks)
+        drawn = engine.run(("factors", "log_weights"), choices, distinct)
+        factors, log_weights = (values[row, ..., :_SAMPLED_DRAWS] for values in drawn)
+        with np.errstate(invalid="ignore"):
+            sizes, weights = np.abs(per_draw(slope, factors)), np.exp(log_weights)
+    spread = Ranked(sizes.ravel()).weighted(weights.ravel() * (sizes.ravel() > 0))
+    return spread.quantiles((0.5,))[0] if spread.total else 0.0
 
 
 def _is_safe(family: Family, readers: list[tuple[str, str]]) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 from ..analysis.population import doubts
 from ..data.columns import loaded
@@ -29,7 +30,8 @@ from .outcome import Outcome, Progress
 from .replicates import asymptotic, bootstrap, bootstrap_size
 from .scoring import Scores, score_parts
 
-_LIBRARIES = ("tastemix", "torch", "numpy", "scipy", "onnx", "onnxruntime")
+_VERSIONS = {name: version(name) for name in ("tastemix", "torch", "numpy", "scipy", "onnx", "onnxruntime")}
+_NUMPY_BLAS = ThreadpoolController().select(prefix="libscipy_openblas")  # its idle threads spin, and slow torch's
 
 
 class Fitted(NamedTuple):
@@ -48,6 +50,7 @@ def fit(table: Any, spec: SpecSource, on_progress: Listener | None = None, warn:
     return model
 
 
+@_NUMPY_BLAS.wrap(limits=1)
 def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None) -> Fitted:
     progress = Progress(on_progress, rounds=1 + bootstrap_size(spec))
     training = prepare(table, spec)
@@ -58,7 +61,6 @@ def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None)
 
     progress.begin("exporting", 0.95, 1)
     graph = export(family, training)
-    libraries = {name: version(name) for name in _LIBRARIES}
     manifest = Manifest(
         spec=spec,
         inputs=training.design.inputs,
@@ -69,7 +71,7 @@ def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None)
         metrics=scores.metrics,
         diagnostics=outcome.diagnostics,
         warnings=Notice.of(outcome.warnings + family.warnings + shape_warnings(family, training) + training.warnings),
-        lineage=Lineage(seed=spec.estimation.seed, device=device.type, libraries=libraries),
+        lineage=Lineage(seed=spec.estimation.seed, device=device.type, libraries=_VERSIONS),
     )
     model = Model(manifest, graph, replicates, training_table=lambda: table)
     manifest.capabilities.sensitivities = sensitivities(model.engine, family, training)
@@ -87,12 +89,13 @@ def _estimate(
 ) -> tuple[Family, Outcome, Scores, tuple[np.ndarray | None, Uncertainty | None]]:
     options = training.spec.model
     progress.begin("starting values", 0, 0.05, ticks=20)
-    baseline, logit_log_likelihood = find_baseline(training, device, progress)
-    build: Any = partial(FAMILIES[options.family], options, training.names, training, baseline)
-    family, dtype = build(), torch.float32 if options.neural else torch.float64
+    dtype = torch.float32 if options.neural else torch.float64
     panels = {
         part: Panel(training, tasks, options.has_random_tastes, device, dtype) for part, tasks in training.parts.items()
     }
+    baseline, logit_log_likelihood = find_baseline(training, panels["train"], progress)
+    build: Any = partial(FAMILIES[options.family], options, training.names, training, baseline)
+    family = build()
     if isinstance(family, NeuralFamily):
         outcome = train(family, training, panels, progress)
     else:

@@ -5,8 +5,8 @@ import torch
 
 from ..data.training import Training
 from ..manifest import Covariance, Parameter
+from .curvature import Optimum
 from .likelihood import Likelihood
-from .quasi_newton import Optimum
 
 
 def standard_errors(

@@ -1,5 +1,7 @@
 """Fit a parametric family: rising numbers of draws, and several starts where they help."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 
@@ -9,14 +11,18 @@ from ..families.parametric import ParametricFamily
 from ..kernel.draws import Draws
 from ..kernel.panel import Panel
 from ..manifest import Diagnostics
+from .curvature import finish
 from .inference import standard_errors
-from .likelihood import Likelihood
+from .likelihood import KernelLikelihood, Likelihood
+from .logit import LogitLikelihood
 from .outcome import Outcome, Progress
-from .quasi_newton import ACCURACY, Point, climb, finish, outer_product_root
+from .quasi_newton import Point, climb, first_root
 
+START_CHOICES = 20_000  # a start needs no more
 _EARLY_STAGES = (64, 256)
 _ROUGH = 0.3  # the tolerance of an early stage, in standard errors
 _ROUGH_ITERATIONS = 25  # a mixed logit that needs more is weakly identified, and no better a start for them
+_CLOSE = 0.005  # and of the last
 _CONVERGED = 0.01  # in standard errors
 _LONG_HISTORY = 50  # tasks
 _HOPS, _HOP_LENGTH = 8, 3  # further starts, and their distance from the best so far in standard errors
@@ -28,24 +34,21 @@ def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress:
     """Parameters and a log-likelihood that are good enough to start another model from."""
     count = _EARLY_STAGES[0] if family.noise else 1
     draws = Draws(family.noise, count, panel.units, seed, panel.device)
-    likelihood = Likelihood(family.to(panel.device), panel, draws, count, _precision(family), progress.tick)
+    likelihood = _likelihood(family.to(panel.device), panel, draws, count, progress)
     values, _, root = _starting_point(likelihood, family.start)
-    point = (
-        climb(likelihood, values, root, _ROUGH, _ROUGH_ITERATIONS)
-        if family.noise
-        else climb(likelihood, values, root, 1e-3)
-    )
+    point = climb(likelihood, values, root, *((_ROUGH, _ROUGH_ITERATIONS) if family.noise else (_CLOSE,)))
     return likelihood.theta(point.values), point.log_likelihood
 
 
 def maximise(family: ParametricFamily, training: Training, panel: Panel, progress: Progress) -> Outcome:
     spec, estimation = training.spec, training.spec.estimation
     count = (estimation.draws or spec.model.default_draws) if family.noise else 1
-    precision = _precision(family)
     draws = Draws(family.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
-    counts = [stage for stage in _EARLY_STAGES if stage * 3 // 2 <= count] + [count]
     family.to(panel.device)
-    stages = [Likelihood(family, panel, draws, stage, precision, progress.tick) for stage in counts]
+    sample = panel.sample(START_CHOICES, estimation.seed)
+    early = [stage for stage in _EARLY_STAGES if stage * 3 // 2 <= count] or [count] * (sample is not panel)
+    stages = [_likelihood(family, sample, draws, stage, progress) for stage in early]
+    stages.append(_likelihood(family, panel, draws, count, progress))
 
     points = _search(stages, training, progress)
     best = max(points, key=_height)
@@ -75,7 +78,7 @@ def maximise(family: ParametricFamily, training: Training, panel: Panel, progres
 def _search(stages: list[Likelihood], training: Training, progress: Progress) -> list[Point]:
     """Where each start ends."""
     spec, last = training.spec, stages[-1]
-    family, tolerance = last.family, ACCURACY[last.precision].tolerance
+    family = last.family
     random, starts = np.random.default_rng(spec.estimation.seed), spec.estimation.starts or spec.model.default_starts
     # A few draws decide the likelihood of a long history, which leaves several small peaks close together.
     lumpy = family.noise and np.bincount(training.person[training.parts["train"]]).max() > _LONG_HISTORY
@@ -85,13 +88,13 @@ def _search(stages: list[Likelihood], training: Training, progress: Progress) ->
         progress.begin("estimating", 0.05 + 0.65 * number / total, 0.05 + 0.65 * (number + 1) / total, ticks=60)
         if number < starts:
             start = family.another_start(random) if number else family.start | spec.start
-            points.append(_ascend(stages, _starting_point(stages[0], start), tolerance))
+            points.append(_ascend(stages, _starting_point(stages[0], start)))
         elif number == starts + _TRIAL_HOPS and np.ptp(list(map(_height, points))) < _SAME_PEAK:
             break  # they all came back to one peak, so this likelihood is smooth
         else:
             best = max(points, key=_height)
             hop = _HOP_LENGTH * best.root @ random.normal(size=len(best.values))
-            points.append(_ascend([last], best._replace(values=best.values + hop), tolerance))
+            points.append(_ascend([last], best._replace(values=best.values + hop)))
     return points
 
 
@@ -99,21 +102,24 @@ def _height(point: Point) -> float:
     return point.log_likelihood
 
 
-def _precision(family: ParametricFamily) -> torch.dtype:
-    """Simulation error dwarfs float32's rounding. Without simulation, float64 costs little."""
-    return torch.float32 if family.noise else torch.float64
+def _likelihood(family: ParametricFamily, panel: Panel, draws: Draws, count: int, progress: Progress) -> Likelihood:
+    if family.is_plain_logit:
+        return LogitLikelihood(family, panel, progress.tick)
+    return KernelLikelihood(family, panel, draws, count, progress.tick)
 
 
 def _starting_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
     values = likelihood.family.vector(start, 0.0)[likelihood.free]
-    return Point(values, -np.inf, outer_product_root(likelihood, values))
+    return Point(values, -np.inf, first_root(likelihood, values))
 
 
-def _ascend(stages: list[Likelihood], point: Point, tolerance: float) -> Point:
-    for stage in stages:
-        point = climb(stage, *_conventional(stage, point), tolerance if stage is stages[-1] else _ROUGH)
+def _ascend(stages: list[Likelihood], point: Point) -> Point:
+    for before, stage in pairwise([stages[0], *stages]):
+        values, root = _conventional(stage, point)
+        root = root * np.sqrt(before.choices / stage.choices)  # more data, smaller errors
+        point = climb(stage, values, root, _CLOSE if stage is stages[-1] else _ROUGH)
     values, root = _conventional(stages[-1], point)
-    return point if np.array_equal(values, point.values) else climb(stages[-1], values, root, tolerance)
+    return point if np.array_equal(values, point.values) else climb(stages[-1], values, root, _CLOSE)
 
 
 def _conventional(likelihood: Likelihood, point: Point) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from ..data.counting import count_distinct
 from ..data.training import Training
 from ..families.base import Family, Utility
 from ..kernel.draws import Draws
@@ -88,7 +89,7 @@ def score(
     deviance = -2 * panel_log_likelihood / panel.weight_scale
     return Metrics(
         choices=len(tasks),
-        people=len(np.unique(training.person[tasks])),
+        people=count_distinct(training.person[tasks]),
         weight=weight.sum(),
         log_likelihood=panel_log_likelihood,
         marginal_log_likelihood=panel_log_likelihood if alone else float(weight @ log_chosen),

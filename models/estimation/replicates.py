@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from ..data.counting import count_distinct
 from ..data.training import Training
 from ..families.network import NeuralFamily
 from ..families.parametric import ParametricFamily
@@ -18,6 +19,7 @@ from .outcome import Outcome, Progress
 BOOTSTRAP_REPLICATES = 7
 _MOST_EXACT = 50  # parameters
 _EXACT_FREEDOM = 1e6
+_NO_CLIFF = 0.5  # in units of utility; a shorter step changes no probability by much
 _STREAM = 2  # with the seed, picks numbers that nothing else uses
 
 
@@ -51,7 +53,7 @@ def asymptotic(family: ParametricFamily, training: Training, outcome: Outcome) -
     replicates[:, likelihood.free] += steps
     freedom = _EXACT_FREEDOM if pairs >= size else pairs
     if covariance.cluster:
-        freedom = min(freedom, len(np.unique(training.cluster[training.parts["train"]])) - 1)
+        freedom = min(freedom, count_distinct(training.cluster[training.parts["train"]]) - 1)
     return replicates, Uncertainty(method="asymptotic", replicates=2 * pairs, degrees_of_freedom=freedom)
 
 
@@ -61,6 +63,8 @@ def _reined_in(likelihood: Likelihood, values: np.ndarray, steps: np.ndarray, cl
     top, errors = likelihood(values)[0], np.sqrt(np.maximum(classical.diagonal(), np.finfo(float).tiny))
     information = np.linalg.pinv(classical / errors / errors[:, None], hermitian=True)
     for step in steps:
+        if np.linalg.norm(step / likelihood.units) < _NO_CLIFF:
+            continue
         allowed = (step / errors) @ information @ (step / errors) + 1  # twice the fall that the Hessian expects
         while not top - likelihood.value(values + step) <= allowed:
             step *= 0.7

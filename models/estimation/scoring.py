@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.counting import ranks
 from ..data.training import Training
 from ..errors import FitError, Problem
 from ..families.base import Family
@@ -35,9 +36,7 @@ def score_parts(family: Family, training: Training, panels: dict[str, Panel], ou
             _check_maximum(outcome, value, logit, panel.weight_scale)
             value = outcome.maximum
         scores.metrics[part] = score(family, training, panel, count, value, outcome.free_parameters)
-        scores.by_cluster[part] = np.bincount(
-            np.unique(training.cluster[panel.first_tasks], return_inverse=True)[1], each
-        )
+        scores.by_cluster[part] = np.bincount(ranks(training.cluster[panel.first_tasks]), each)
     return scores
 
 

@@ -104,6 +104,10 @@ class Tracer(Builder, TorchFunctionMode):
     def _torch_silu(self, x: Tensor, inplace: bool) -> str:
         return self.node("Div", x, self.node("Add", self.node("Exp", self.node("Neg", x)), self.value(1, x.dtype)))
 
+    def _torch_softplus(self, x: Tensor) -> str:
+        small = self.node("Exp", self.node("Neg", self.node("Abs", x)))
+        return self.node("Add", self.node("Relu", x), self.node("Log", self.node("Add", small, self.value(1, x.dtype))))
+
     def _torch_to(self, x: Tensor, dtype: torch.dtype) -> str:
         return self.value(x, dtype)
 

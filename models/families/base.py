@@ -1,5 +1,6 @@
 """The interface between a family and everything else."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,9 +98,9 @@ def selection(names: Any, among: list[str]) -> Tensor:
     return constant(np.eye(len(among))[[among.index(name) for name in names]])
 
 
-def signed(values: Tensor, direction: Tensor) -> Tensor:
-    """direction x exp(values), or the values themselves where the direction is 0."""
-    return direction * (values * direction.abs()).exp() + (1 - direction.abs()) * values
+def signed(values: Tensor, direction: Tensor, positive: Callable[[Tensor], Tensor] = torch.exp) -> Tensor:
+    """direction x positive(values), or the values themselves where the direction is 0."""
+    return direction * positive(values * direction.abs()) + (1 - direction.abs()) * values
 
 
 def legendre(x: Tensor, degrees: int) -> list[Tensor]:

@@ -37,7 +37,7 @@ class MdnLogit(TasteNetwork):
 
     def _start(self, lognormal: np.ndarray) -> np.ndarray:
         """Components that fan out round the baseline's mean and together have about its spread."""
-        mean, sd = self.start_mean[:, None], np.maximum(self.start_sd, _SMALLEST_SPREAD)[:, None]
+        mean, sd = self.start_before(np.log), np.maximum(self.start_sd, _SMALLEST_SPREAD)[:, None]
         on_log_scale = self.direction.numpy() != 0
         log_sd = np.sqrt(np.log1p((sd / np.exp(mean * on_log_scale)) ** 2)).clip(max=1)
         means, sds = fan(self.varying, self.options.components, joint=self.mixtures == 1)

@@ -37,6 +37,7 @@ class MixedLogit(Mnl):
         self.log_sign = constant([[LOGNORMAL_SIGNS.get(shape, 0.0)] for shape in shapes])  # 0 if not lognormal
         self.identity = constant(np.eye(len(names.coefficients))[None])
         self.steady -= set(random)
+        self.draw_width = 3 * len(random) * bool(self.log_sign.any() or self.cost)
         for name, shape in self.distributions.items():
             self._start_spread(name, shape)
 

@@ -58,11 +58,11 @@ class Mnl(ParametricFamily):
         tastes = self.tastes(location, noise)
         return (self.from_wtp(tastes) if self.cost else tastes).of(batch.terms)
 
-    def regressors(self, batch: Batch) -> Tensor | None:
-        if self.cost or self.noise:
-            return None
-        shifted = (batch.terms @ self.shift_targets.T) * batch.traits[:, None, self.shift_traits]
-        return torch.cat([batch.terms, shifted], dim=2) if self.shifts else batch.terms
+    def regressors(self, batch: Batch) -> Tensor:
+        if not self.shifts:
+            return batch.terms
+        shifted = batch.terms[..., self.shift_targets.argmax(dim=1)] * batch.traits[:, None, self.shift_traits]
+        return torch.cat([batch.terms, shifted], dim=2)
 
     def tastes(self, location: Tensor, noise: Tensor) -> Tastes:
         return Tastes.certain(location)

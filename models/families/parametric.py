@@ -15,7 +15,7 @@ class ParametricFamily(Family):
 
     def __init__(self, options: Options, names: Names, training: Training) -> None:
         super().__init__()
-        self.names = options.parameters(names)
+        self.names, self.is_plain_logit = options.parameters(names), options.is_plain_logit
         self.fixed = {name: value for name, value in names.fixed.items() if name in self.names}
         self.theta = nn.Parameter(torch.zeros(1, len(self.names), dtype=torch.float64))
         self.start: dict[str, float] = {}  # 0 where left out
@@ -35,9 +35,9 @@ class ParametricFamily(Family):
             name: self.start.get(name, 0.0) + random.normal() * self.units.get(name, 1.0) / 2 for name in self.names
         }
 
-    def regressors(self, batch: Batch) -> Tensor | None:
-        """[P,M,D], where utility is these times `theta` and has no draws. The Hessian then has a closed form."""
-        return None
+    def regressors(self, batch: Batch) -> Tensor:
+        """[P,M,D], for a plain logit: its utility is these times `theta`."""
+        raise NotImplementedError
 
     def signs(self, theta: np.ndarray) -> np.ndarray:
         """Factors of 1 and -1 that give the same model in its conventional form."""

@@ -1,9 +1,13 @@
 """TasteNet (Han, Pereira, Ben-Akiva and Zegras, 2022): a network maps characteristics to coefficients.
 
-beta_f = network_f(z), or +-exp(network_f(z)) where it has a sign
+    beta_f = network_f(z), or +-softplus(network_f(z)) where it has a sign
+
+With exp in its place, a rare characteristic can give somebody a huge coefficient, and fits differ by seed.
 """
 
+import numpy as np
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from ..data.training import Training
 from ..kernel.panel import Batch
@@ -19,13 +23,14 @@ class Tastenet(TasteNetwork):
     def __init__(self, options: TastenetOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training, baseline)
         self.safe_denominators = {name for name, sign in self.signs.items() if sign}
-        self.network = TraitNetwork(training, options.hidden, self.start_mean[:, None])
+        start = self.start_before(lambda size: size + np.log(-np.expm1(-size)))
+        self.network = TraitNetwork(training, options.hidden, start)
         self.residual = None
         if options.residual:
             self.residual = Residual(options, training, len(self.signs), scaling=True, personal=False)
             self.is_linear, self.width = False, self.residual.width
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        values = signed(self.network(batch.traits), self.direction)
+        values = signed(self.network(batch.traits), self.direction, softplus)
         linear = Tastes(self.centre(), self.selection, values).of(batch.terms)
         return self.residual(linear, batch) if self.residual else linear

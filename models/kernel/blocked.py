@@ -55,7 +55,7 @@ def evaluate(gaps: Tensor, draws: Tensor, log_weights: Tensor | None, results: R
         if by_draws is not None:
             torch.bmm(gaps[block, :, :-1].mT, odds, out=by_draws[block]).mul_(posterior)
         if by_gaps is not None:
-            torch.bmm(odds, drawn.mul_(posterior).mT, out=by_gaps[block].flatten(1, 2))
+            by_gaps[block].flatten(1, 2).copy_(torch.bmm(drawn.mul_(posterior), odds.mT).mT)
             drawn[:, -1] = 1
 
 
@@ -63,8 +63,13 @@ def _to_odds(gaps: Tensor, shift: bool) -> tuple[Tensor, Tensor]:
     """Exponentiate base-2 gaps [P,T,J-1,R] in place. Returns the log-probability of each person's choices
     [P,R] and each task's total odds [P,T,R]. With `shift`, no utility is too extreme."""
     if not shift:
-        rivals = gaps.exp2_().sum(dim=2)
+        rivals = _over_rivals(gaps.exp2_())
         return rivals.log1p().sum(dim=1).neg_(), rivals.add_(1)
     best = gaps.amax(dim=2).clamp_(min=0)
-    total = gaps.sub_(best[:, :, None]).exp2_().sum(dim=2).add_(best.neg().exp2_())
+    total = _over_rivals(gaps.sub_(best[:, :, None]).exp2_()).add_(best.neg().exp2_())
     return total.log().add_(best, alpha=1 / _LOG2_E).sum(dim=1).neg_(), total
+
+
+def _over_rivals(odds: Tensor) -> Tensor:
+    """Their sum. Two are twice as quick to add as to reduce."""
+    return odds[:, :, 0] + odds[:, :, 1] if odds.shape[2] == 2 else odds.sum(dim=2)

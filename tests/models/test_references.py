@@ -11,7 +11,7 @@ from benchmarks import swissmetro
 from benchmarks.common import ROOT, losses, with_model
 from benchmarks.speed.shapes import swissmetro_case
 from tastemix.models import fit
-from tastemix.models.estimation import maximum_likelihood
+from tastemix.models.estimation import likelihood
 
 from ..conftest import public_file, public_table
 from ..surveys import estimates, log_likelihood
@@ -226,17 +226,19 @@ def test_latent_classes_reach_the_best_known_optimum(name):
 def test_float32_blocks_give_float64s_estimates_and_errors(monkeypatch):
     _, table, spec, _ = on_published_draws("electricity_mixed_panel_100")
     single = fit(table, spec)
-    monkeypatch.setattr(maximum_likelihood, "_precision", lambda _: torch.float64)
+    monkeypatch.setattr(likelihood, "_SIMULATED", torch.float64)
     double = fit(table, spec)
     assert estimates(single) == pytest.approx(estimates(double), rel=1e-4)
     for field in ("std_error", "robust_std_error"):
         assert estimates(single, field) == pytest.approx(estimates(double, field), rel=2e-3)
 
 
-def test_tastenet_on_its_published_split():
+@pytest.mark.parametrize("seed", range(5))
+def test_tastenet_on_its_published_split(seed):
     public_file("swissmetro_tastenet_split.csv")
     published = references()["swissmetro_tastenet"]["test_nll_per_choice"]
     table, spec = swissmetro.row_split()
+    spec["estimation"]["seed"] = seed
     loss = losses(fit(table, swissmetro.published_tastenet(spec)))[1]
     assert loss <= published["tastenet_mean_of_100_runs"] + published["tastenet_sd_over_runs"]
 

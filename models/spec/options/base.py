@@ -67,6 +67,11 @@ class Options(Section):
         """Coefficient to the traits that shift its mean linearly."""
         return {}
 
+    @property
+    def is_plain_logit(self) -> bool:
+        """Whether utility is linear in the parameters, with no draws."""
+        return False
+
     def spread_needed(self, names: Names) -> list[str]:
         """The coefficients whose spread the family wants from a quick mixed logit, to start from."""
         return []

@@ -22,6 +22,10 @@ class MnlOptions(Options):
     wtp_space: str | None = None
     """The cost coefficient. The others are then estimated as willingness to pay."""
 
+    @property
+    def is_plain_logit(self) -> bool:
+        return not (self.wtp_space or self.has_random_tastes)
+
     def shifts(self, names: Names) -> dict[str, list[str]]:
         if isinstance(self.shifted, dict):
             return {
