@@ -1,7 +1,7 @@
 """A model's graph behind a front that reads the table's own columns, so that a caller reimplements nothing.
 
 Each input is one column: float64, or text where the model compares it with text. A task with a missing
-number, an unknown label or an availability other than 0 or 1 gets NaN.
+number, an unknown label, a repeated alternative or an availability other than 0 or 1 gets NaN.
 """
 
 import json
@@ -176,6 +176,7 @@ class _Long(_Layout):
             available * 0,
             position * 0,
             xp.where(position < 0, 0 if inputs.any_alternatives else math.nan, 0),
+            self._repeats(code),
         ]
 
         def needed(column: Input) -> Symbol:
@@ -230,6 +231,13 @@ class _Long(_Layout):
         cell = xp.apply("Concat", *(xp.apply("Unsqueeze", part, [1]) for part in (task, slot)), axis=1)
         shape = xp.apply("Concat", xp.apply("Shape", counts), xp.apply("ReduceMax", counts), axis=0)
         return task, cell, xp.apply("ScatterND", xp.apply("Expand", np.int64(-1), shape), cell, row)
+
+    def _repeats(self, code: Symbol) -> Symbol:
+        """NaN in the rows of an alternative that a task has twice, as when task ids restart and tasks merge."""
+        xp = self._xp
+        label = self._columns.text(str(self._data.alternative)) if self._inputs.any_alternatives else code
+        pair, counts = self._unique(self._task * self._columns.rows() + self._unique(label)[0])
+        return xp.where(xp.apply("Greater", xp.apply("Gather", counts, pair), np.int64(1)), math.nan, 0)
 
     def _position_among(self, names: list[str]) -> Symbol:
         codes = {label_key(self._data.alternatives.get(name, name)): code for code, name in enumerate(names)}

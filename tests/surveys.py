@@ -86,3 +86,10 @@ def run_standalone(model, table):
     kinds = {one.name: pl.String if one.type == "tensor(string)" else pl.Float64 for one in session.get_inputs()}
     columns = table.select(*kinds).cast(kinds).with_columns(pl.col(pl.String).fill_null(""))
     return session.run(None, {column.name: column.to_numpy() for column in columns})
+
+
+def in_plain_python(model, rows):
+    """One task's record as the gateway's shortcut gives it, or None where it declines."""
+    if task := model.one_task.read(rows):
+        model.one_task.answer([task])
+    return task.record if task and "logsum" in task.record else None

@@ -13,11 +13,12 @@ from ..data.columns import Column
 from ..data.inputs import Input
 from ..data.layouts import check_availability
 from ..data.tasks import Grid, View
-from ..errors import InputError, Problem, some, suggest
+from ..errors import InputError, Problem, some
 from ..spec.expressions import Formula, uses_through
 from ..spec.labels import column_key, label_key
 from ..spec.section import Section
 from ..spec.spec import EVERY
+from .slopes import shapes_tastes, why_no_attribute
 
 ByAlternative = Annotated[dict[str, Formula], Field(max_length=limits.CHANGES)]
 _Expressions = dict[str, dict[int | None, str]]  # attribute to code to expression; None stands for `*`
@@ -211,17 +212,15 @@ def changeable(choices: Choices, name: str) -> list[Input]:
     """The model's inputs that hold an attribute: as a number, as a category, or both."""
     inputs, variables, key = choices.inputs, choices.tasks.data.variables, column_key(name)
     own = [column for column in inputs.attributes if column_key(column.name) == key]
-    if any(column.characteristic and column_key(column.name) == key for column in inputs.context):
+    if shapes_tastes(inputs, name):
         reason = "shapes tastes. A scenario changes alternatives; for other people, ask about another population."
     elif name in variables and (own or name in inputs.variables):
         made_of = [use.name for use in uses_through(variables[name], variables) if use.name not in variables]
         reason = f"is a variable. Change what it is made of: {some(list(dict.fromkeys(made_of)))}."
     elif own:
         return own
-    elif any(column_key(column.name) == key for column in inputs.context):
-        reason = "is a column of the task, not an attribute. To vary it, list it in data.attributes and fit again."
     else:
-        reason = f"enters no utility. {suggest(name, [column.name for column in inputs.attributes])}"
+        reason = why_no_attribute(inputs, name, [column.name for column in inputs.attributes])
     raise InputError("unknown_attribute", f"changes: '{name}' {reason}")
 
 

@@ -132,20 +132,18 @@ class OneTask:
 
         return read
 
-    def predict(self, rows: list[Row]) -> dict[str, Any] | None:
-        """The task's record, as `Predictions.records` gives it."""
-        if task := self.read(rows):
-            self.answer([task])
-        return task.record if task and "logsum" in task.record else None
-
     def read(self, rows: list[Row]) -> Task | None:
+        """None for rows that need more than plain reading."""
         try:
             return self._read(rows)
         except (ValueError, LookupError, TypeError, ArithmeticError):
             return None
 
     def answer(self, tasks: list[Task]) -> None:
-        """Complete the records of tasks with equally many alternatives, but for any with no finite answer."""
+        """Complete the records of tasks with equally many alternatives, as `Predictions.records` gives them.
+
+        One with no finite answer is left as it was.
+        """
         size = chunk_size(self._engine.elements(len(tasks[0].codes)))
         for chunk in (tasks[start : start + size] for start in range(0, len(tasks), size)):
             shares, *logsums = self._engine.of_people(

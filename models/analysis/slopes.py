@@ -1,12 +1,12 @@
 """Marginal utilities, by central differences of the graph's `base` and `loadings`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.choices import Choices
-from ..data.inputs import Input
+from ..data.inputs import Input, Inputs
 from ..errors import InputError, some, suggest
 from ..spec.labels import column_key, label_key, to_number
 from .engine import Engine, joined
@@ -27,7 +27,7 @@ def find_attribute(engine: Engine, choices: Choices, asked: str) -> Attribute:
     inputs, design = engine.inputs, engine.design
     name = next((known for known in [asked, *inputs.nudges] if known in inputs.nudges and _same(known, asked)), asked)
     readers = design.readers(name) if name in inputs.nudges else []
-    if any(column.characteristic and _same(column.name, name) for column in inputs.context):
+    if shapes_tastes(inputs, name):
         reason = "shapes tastes, so utility has no slope in it alone."
     elif readers:
         with np.errstate(all="ignore"):
@@ -37,11 +37,19 @@ def find_attribute(engine: Engine, choices: Choices, asked: str) -> Attribute:
         return Attribute(name, np.where(enters, values, 0.0), enters)
     elif any(_same(column.name, name) for column in inputs.attributes) or name in inputs.variables:
         reason = "enters utility only through comparisons or categories, so it has no slope."
-    elif any(_same(column.name, name) for column in inputs.context):
-        reason = "is a column of the task, not an attribute. To vary it, list it in data.attributes and fit again."
     else:
-        reason = f"enters no utility. {suggest(name, engine.can.sensitivities)}"
+        reason = why_no_attribute(inputs, name, engine.can.sensitivities)
     raise InputError("unknown_attribute", f"'{asked}' {reason}")
+
+
+def shapes_tastes(inputs: Inputs, name: str) -> bool:
+    return any(column.characteristic and _same(column.name, name) for column in inputs.context)
+
+
+def why_no_attribute(inputs: Inputs, name: str, attributes: Iterable[str]) -> str:
+    if any(_same(column.name, name) for column in inputs.context):
+        return "is a column of the task, not an attribute. To vary it, list it in data.attributes and fit again."
+    return f"enters no utility. {suggest(name, attributes)}"
 
 
 def _same(first: str, second: str) -> bool:

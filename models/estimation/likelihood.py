@@ -72,11 +72,13 @@ class KernelLikelihood(Likelihood):
     def _make_noise(self, block: Block) -> Tensor:
         return self._draws.noise(block.people, self._count).to(self.precision)
 
+    def _with_noise(self) -> Iterator[tuple[Block, Tensor]]:
+        return zip(self._blocks, self._noise or map(self._make_noise, self._blocks), strict=True)
+
     def _by_block(self, free_values: np.ndarray, per_person: bool = False) -> Iterator[tuple[Block, Tensor, Tensor]]:
         """Each block, its value, and the parameters that gave it."""
         theta = self._begin(free_values)[None]
-        noises = self._noise or map(self._make_noise, self._blocks)
-        for block, noise in zip(self._blocks, noises, strict=True):
+        for block, noise in self._with_noise():
             rows = theta.repeat(len(block.people) if per_person else 1, 1).requires_grad_()
             utility = torch.func.functional_call(self.family, {"theta": rows}, (block.batch, noise))
             yield block, utility.log_likelihood(block.batch, self.precision) @ block.weight, rows

@@ -7,16 +7,18 @@ import torch
 
 from ..data.training import Training
 from ..errors import FitError, Problem, some
+from ..families.logit_mixed import LogitMixed
 from ..families.parametric import ParametricFamily
 from ..kernel.draws import Draws
 from ..kernel.panel import Panel
 from ..manifest import Diagnostics
 from .curvature import finish
+from .grid import GridLikelihood
 from .inference import standard_errors
 from .likelihood import KernelLikelihood, Likelihood
 from .logit import LogitLikelihood
 from .outcome import Outcome, Progress
-from .quasi_newton import Point, climb, first_root
+from .quasi_newton import Point, carried_over, climb, first_root
 
 START_CHOICES = 20_000  # a start needs no more
 _EARLY_STAGES = (64, 256)
@@ -72,6 +74,8 @@ def maximise(family: ParametricFamily, training: Training, panel: Panel, progres
     )
     warnings = _warnings(undetermined, family.may_diverge, diagnostics)
     maximum = optimum.log_likelihood * panel.weight_scale
+    if family.may_diverge and count > _EARLY_STAGES[-1]:  # its replicates will be checked, which needs few draws
+        likelihood = _likelihood(family, panel, draws, _EARLY_STAGES[-1], progress)
     return Outcome(parameters, covariance, len(optimum.values), maximum, diagnostics, warnings, likelihood)
 
 
@@ -105,7 +109,8 @@ def _height(point: Point) -> float:
 def _likelihood(family: ParametricFamily, panel: Panel, draws: Draws, count: int, progress: Progress) -> Likelihood:
     if family.is_plain_logit:
         return LogitLikelihood(family, panel, progress.tick)
-    return KernelLikelihood(family, panel, draws, count, progress.tick)
+    kind = GridLikelihood if isinstance(family, LogitMixed) else KernelLikelihood
+    return kind(family, panel, draws, count, progress.tick)
 
 
 def _starting_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
@@ -114,10 +119,9 @@ def _starting_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
 
 
 def _ascend(stages: list[Likelihood], point: Point) -> Point:
-    for before, stage in pairwise([stages[0], *stages]):
-        values, root = _conventional(stage, point)
-        root = root * np.sqrt(before.choices / stage.choices)  # more data, smaller errors
-        point = climb(stage, values, root, _CLOSE if stage is stages[-1] else _ROUGH)
+    for stage, following in pairwise(stages):
+        point = carried_over(climb(stage, *_conventional(stage, point), _ROUGH), stage, following)
+    point = climb(stages[-1], *_conventional(stages[-1], point), _CLOSE)
     values, root = _conventional(stages[-1], point)
     return point if np.array_equal(values, point.values) else climb(stages[-1], values, root, _CLOSE)
 

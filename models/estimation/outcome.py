@@ -16,7 +16,7 @@ class Outcome(NamedTuple):
     maximum: float | None  # the training log-likelihood, where one was maximised on fixed draws
     diagnostics: Diagnostics
     warnings: list[Problem]
-    likelihood: Likelihood | None = None  # the one that was maximised
+    likelihood: Likelihood | None = None  # the one that was maximised, perhaps on fewer draws
 
 
 class Progress:

@@ -60,13 +60,13 @@ def asymptotic(family: ParametricFamily, training: Training, outcome: Outcome) -
 def _reined_in(likelihood: Likelihood, values: np.ndarray, steps: np.ndarray, classical: np.ndarray) -> np.ndarray:
     """Shorten the steps that the data rules out. In the logit of a small probability, the likelihood is flat at
     the estimate and then falls off a cliff that the Hessian does not show."""
-    top, errors = likelihood(values)[0], np.sqrt(np.maximum(classical.diagonal(), np.finfo(float).tiny))
+    (top, slope), errors = likelihood(values), np.sqrt(np.maximum(classical.diagonal(), np.finfo(float).tiny))
     information = np.linalg.pinv(classical / errors / errors[:, None], hermitian=True)
     for step in steps:
         if np.linalg.norm(step / likelihood.units) < _NO_CLIFF:
             continue
         allowed = (step / errors) @ information @ (step / errors) + 1  # twice the fall that the Hessian expects
-        while not top - likelihood.value(values + step) <= allowed:
+        while not top + slope @ step - likelihood.value(values + step) <= allowed:
             step *= 0.7
     return steps
 

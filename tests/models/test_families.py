@@ -21,7 +21,18 @@ from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.panel import Panel
 from tastemix.models.runtime import Runtime
 
-from ..surveys import LONG, MODES, TRAITS, log_likelihood, long_table, probabilities, run_standalone, spec, wide_table
+from ..surveys import (
+    LONG,
+    MODES,
+    TRAITS,
+    in_plain_python,
+    log_likelihood,
+    long_table,
+    probabilities,
+    run_standalone,
+    spec,
+    wide_table,
+)
 
 TABLE = wide_table(people=500)
 FEW = TABLE[:120]
@@ -120,7 +131,7 @@ def test_a_row_gets_the_same_answer_in_any_company(model):
 
 def test_one_task_in_plain_python_is_the_same(model):
     for row in FEW.head(8).to_dicts():
-        assert model.one_task.predict([row]) == model.predict([row]).records()[0]
+        assert in_plain_python(model, [row]) == model.predict([row]).records()[0]
 
 
 def test_a_scenario_is_two_predictions_and_no_change_is_exactly_zero(model):

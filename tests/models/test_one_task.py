@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tastemix.models import InputError, fit
 
-from ..surveys import TRAITS, spec
+from ..surveys import TRAITS, in_plain_python, spec
 from .test_standalone import CASES, WIDE_TABLE
 
 NEURAL = spec(characteristics=TRAITS, model={"family": "mdn_logit", "steps": 2}, estimation={"replicates": 0})
@@ -33,7 +33,7 @@ def same(found, expected):
 @pytest.mark.parametrize("form", ["wide", "long", "long with no labels", "long with codes", "neural"])
 def test_plain_rows_take_it(form):
     rows, model = first_task(form, 1), model_of(form)
-    assert same(model.one_task.predict(rows), model.predict(rows).records()[0])
+    assert same(in_plain_python(model, rows), model.predict(rows).records()[0])
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -55,7 +55,7 @@ def test_it_never_answers_otherwise_or_hides_a_warning(form, person, data):
                 row[f" {name}"] = 1
             case "repeat":
                 rows.append(dict(row))
-    if (found := model.one_task.predict(rows)) is not None:
+    if (found := in_plain_python(model, rows)) is not None:
         try:
             expected = model.predict(rows)
         except InputError as error:

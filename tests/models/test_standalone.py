@@ -85,6 +85,15 @@ def test_a_task_that_would_be_refused_gets_nan(cells):
     np.testing.assert_allclose(found[1:], probabilities(model, rows[1:]))
 
 
+@pytest.mark.parametrize("case", ["long", "long with no labels", "long with codes"])
+def test_a_task_with_a_repeated_alternative_gets_nan(case):
+    table, written = CASES[case]
+    model, (first, second, *_) = fit(table, written), table.partition_by("id", "trip")
+    found, _ = run_standalone(model, pl.concat([second, first, first.head(1)]))
+    np.testing.assert_allclose(found[: len(second)], run_standalone(model, second)[0])
+    assert np.isnan(found[len(second) :]).all()
+
+
 def test_swissmetro_as_it_comes():
     public_file("swissmetro.dat")
     table, written = swissmetro()
