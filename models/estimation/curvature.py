@@ -1,4 +1,4 @@
-"""Measure the curvature at the end of a search. It closes the last gap, judges convergence and gives the errors."""
+"""A likelihood's curvature: a guess to start each climb with, and at the end a measure that judges convergence."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from .quasi_newton import Point, climb
 
 _NEWTON_STEPS = 8
 _FLAT = 1e-3  # curvature, in units of utility, below which a standard error would exceed about 30 of them
+_RIDGE = 0.05  # the least curvature that a climb assumes, likewise
 _LONGEST_DIFFERENCE = 0.02  # in units of utility
 _STALE_HESSIAN = 0.05  # a step longer than this, in standard errors or in utility, calls for a new Hessian
 _LOPSIDED = 3e-3  # as a share of the curvature; errors are then within about 0.2% of the central ones
@@ -29,6 +30,29 @@ class Optimum(NamedTuple):
     covariance: np.ndarray  # the inverse of the negative Hessian, along the directions that have curvature
     undetermined: np.ndarray  # which parameters lie along the other directions
     distance: float  # from the maximum, in standard errors
+
+
+def first_root(likelihood: Likelihood, values: np.ndarray) -> np.ndarray:
+    """From the Hessian, or else from the people's scores (Berndt, Hall, Hall and Hausman, 1974)."""
+    information = likelihood.information(values)
+    if information is None:
+        finite = (np.nan_to_num(scores, posinf=0, neginf=0) for _, scores in likelihood.scores(values))
+        information = sum(scores.T @ scores for scores in finite)
+    return _guessed_root(np.asarray(information), likelihood.units, ridge=1)  # so no first step is much over a unit
+
+
+def carried_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
+    """With a root for the following stage. That may have more data, which makes a Hessian here worth its cost."""
+    information, share = stage.information(point.values), stage.choices / following.choices
+    if information is None and share * len(point.values) < 2 and share < 1:
+        information = _differenced(stage, point.values, point.root)
+    root = point.root if information is None else _guessed_root(information, stage.units, _RIDGE)
+    return point._replace(root=root * np.sqrt(share))
+
+
+def _guessed_root(information: np.ndarray, units: np.ndarray, ridge: float) -> np.ndarray:
+    sizes, directions = np.linalg.eigh(np.nan_to_num(information * np.outer(units, units), posinf=0, neginf=0))
+    return units[:, None] * directions / np.sqrt(np.abs(sizes) + ridge)
 
 
 def finish(likelihood: Likelihood, point: Point) -> Optimum:
@@ -53,8 +77,8 @@ def finish(likelihood: Likelihood, point: Point) -> Optimum:
 
 def _curvature(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, ...]:
     units, exact = likelihood.units, likelihood.information(values)
-    in_units = _differenced(likelihood, values, root) if exact is None else exact * np.outer(units, units)
-    sizes, directions = np.linalg.eigh(in_units)
+    information = _differenced(likelihood, values, root) if exact is None else exact
+    sizes, directions = np.linalg.eigh(information * np.outer(units, units))
     curved = sizes > _FLAT
     root = units[:, None] * directions / np.sqrt(np.maximum(sizes, _FLAT))
     undetermined = (directions[:, ~curved] ** 2).sum(axis=1) > 1e-3
@@ -79,4 +103,4 @@ def _differenced(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -
     if len(values) < 3 or (np.abs(found - found.T) > _LOPSIDED * sizes).any():
         found = (found + along(-steps)) / 2
     to_units = np.linalg.pinv(steps / units[:, None])
-    return to_units.T @ (found + found.T) / 2 @ to_units
+    return to_units.T @ (found + found.T) / 2 @ to_units / np.outer(units, units)

@@ -12,13 +12,13 @@ from ..families.parametric import ParametricFamily
 from ..kernel.draws import Draws
 from ..kernel.panel import Panel
 from ..manifest import Diagnostics
-from .curvature import finish
+from .curvature import carried_over, finish, first_root
 from .grid import GridLikelihood
 from .inference import standard_errors
 from .likelihood import KernelLikelihood, Likelihood
 from .logit import LogitLikelihood
 from .outcome import Outcome, Progress
-from .quasi_newton import Point, carried_over, climb, first_root
+from .quasi_newton import Point, climb
 
 START_CHOICES = 20_000  # a start needs no more
 _EARLY_STAGES = (64, 256)
@@ -29,7 +29,7 @@ _CONVERGED = 0.01  # in standard errors
 _LONG_HISTORY = 50  # tasks
 _HOPS, _HOP_LENGTH = 8, 3  # further starts, and their distance from the best so far in standard errors
 _TRIAL_HOPS, _SAME_PEAK = 2, 0.01
-_SAME_OPTIMUM = 0.1  # in log-likelihood
+_MERGED, _SAME_OPTIMUM = 1e-3, 0.1  # in log-likelihood
 
 
 def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress: Progress) -> tuple[np.ndarray, float]:
@@ -88,17 +88,21 @@ def _search(stages: list[Likelihood], training: Training, progress: Progress) ->
     lumpy = family.noise and np.bincount(training.person[training.parts["train"]]).max() > _LONG_HISTORY
     total = starts + (_HOPS if lumpy and not spec.estimation.starts and last.free.any() else 0)
     points: list[Point] = []
+    ends: list[tuple[float, Point]] = []  # with heights after the early stages; starts that meet there go on as one
     for number in range(total):
         progress.begin("estimating", 0.05 + 0.65 * number / total, 0.05 + 0.65 * (number + 1) / total, ticks=60)
         if number < starts:
             start = family.another_start(random) if number else family.start | spec.start
-            points.append(_ascend(stages, _starting_point(stages[0], start)))
+            point = _through_early(stages, _starting_point(stages[0], start))
+            met = next((end for height, end in ends if abs(height - _height(point)) < _MERGED), None)
+            points.append(met or _to_the_top(last, point))
+            ends.append((_height(point), points[-1]))
         elif number == starts + _TRIAL_HOPS and np.ptp(list(map(_height, points))) < _SAME_PEAK:
             break  # they all came back to one peak, so this likelihood is smooth
         else:
             best = max(points, key=_height)
             hop = _HOP_LENGTH * best.root @ random.normal(size=len(best.values))
-            points.append(_ascend([last], best._replace(values=best.values + hop)))
+            points.append(_to_the_top(last, best._replace(values=best.values + hop)))
     return points
 
 
@@ -115,15 +119,21 @@ def _likelihood(family: ParametricFamily, panel: Panel, draws: Draws, count: int
 
 def _starting_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
     values = likelihood.family.vector(start, 0.0)[likelihood.free]
-    return Point(values, -np.inf, first_root(likelihood, values))
+    return Point(values, np.nan, first_root(likelihood, values))
 
 
-def _ascend(stages: list[Likelihood], point: Point) -> Point:
+def _through_early(stages: list[Likelihood], point: Point) -> Point:
+    """With no early stage, its height stays NaN, which meets no other."""
     for stage, following in pairwise(stages):
-        point = carried_over(climb(stage, *_conventional(stage, point), _ROUGH), stage, following)
-    point = climb(stages[-1], *_conventional(stages[-1], point), _CLOSE)
-    values, root = _conventional(stages[-1], point)
-    return point if np.array_equal(values, point.values) else climb(stages[-1], values, root, _CLOSE)
+        point = climb(stage, *_conventional(stage, point), _ROUGH if stage.family.noise else _CLOSE)
+        point = carried_over(point, stage, following)
+    return point
+
+
+def _to_the_top(likelihood: Likelihood, point: Point) -> Point:
+    point = climb(likelihood, *_conventional(likelihood, point), _CLOSE)
+    values, root = _conventional(likelihood, point)
+    return point if np.array_equal(values, point.values) else climb(likelihood, values, root, _CLOSE)
 
 
 def _conventional(likelihood: Likelihood, point: Point) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,6 @@ from .likelihood import Likelihood
 
 _MOST_ITERATIONS = 500
 _MOST_TRIALS = 20  # of a line search
-_RIDGE = 0.05  # the least curvature to assume, in units of utility
 _FLATTER = 0.7  # a step ends where the slope is at most this share of what it was
 
 
@@ -21,27 +20,6 @@ class Point(NamedTuple):
     values: np.ndarray  # the free parameters
     log_likelihood: float
     root: np.ndarray  # root @ root.T approximates the inverse of the negative Hessian
-
-
-def first_root(likelihood: Likelihood, values: np.ndarray) -> np.ndarray:
-    """The curvature, or else a guess at it from the people's scores (Berndt, Hall, Hall and Hausman, 1974)."""
-    information = likelihood.information(values)
-    if information is None:
-        finite = (np.nan_to_num(scores, posinf=0, neginf=0) for _, scores in likelihood.scores(values))
-        information = sum(scores.T @ scores for scores in finite)
-    return _root(np.asarray(information), likelihood.units, ridge=1)  # so no first step is much over a unit
-
-
-def carried_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
-    """With a root for the following stage, which may have more data and so smaller errors."""
-    information = stage.information(point.values)
-    root = point.root if information is None else _root(information, stage.units, _RIDGE)
-    return point._replace(root=root * np.sqrt(stage.choices / following.choices))
-
-
-def _root(information: np.ndarray, units: np.ndarray, ridge: float) -> np.ndarray:
-    sizes, directions = np.linalg.eigh(np.nan_to_num(information * np.outer(units, units), posinf=0, neginf=0))
-    return units[:, None] * directions / np.sqrt(np.abs(sizes) + ridge)
 
 
 @np.errstate(all="ignore")

@@ -13,6 +13,7 @@ from ..noise import NoiseKind, sobol_points
 from ..spec.estimation import DrawType
 
 _BITS = 23  # float32 holds the centre of each cell of this grid exactly
+_ONE = 0x3F800000  # the bits of 1.0; with those of a cell, they read as a float32 between 1 and 2
 _HALTON_DISCARDED = 100
 _HALTON_BLOCK = 2**17
 
@@ -33,7 +34,7 @@ class Draws:
         self._normal = [slice(run[0], run[-1] + 1) for run in runs]
         self._random = np.random.default_rng(seed)
         if draw_type == "sobol":
-            points = (sobol_points(len(kinds), count, self._random) * 2**_BITS).astype(np.int32)
+            points = (sobol_points(len(kinds), count, self._random) * 2**_BITS).astype(np.int32) | _ONE
         else:
             points = self._random.permuted(np.tile(np.arange(count, dtype=np.int32), (len(kinds), 1)), axis=1)
         self._points = torch.as_tensor(points, device=device)  # [S,R]
@@ -56,7 +57,7 @@ class Draws:
 
     def _sobol(self, people: Tensor, count: int) -> Tensor:
         """One scrambled sequence, with a digital shift per person, which keeps its balance."""
-        return (self._points[:, :count] ^ self._shifts[people]).float().add_(0.5).mul_(2.0**-_BITS)
+        return (self._points[:, :count] ^ self._shifts[people]).view(torch.float32).sub_(1 - 2.0 ** -(_BITS + 1))
 
     def _mlhs(self, people: Tensor, count: int) -> Tensor:
         """Modified Latin hypercube (Hess, Train and Polak, 2006): even spacing, shifted and shuffled."""
