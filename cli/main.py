@@ -1,5 +1,8 @@
 """The `tastemix` command."""
 
+import atexit
+import gc
+
 import typer
 
 from . import analysis, listings, operations
@@ -14,3 +17,10 @@ app = typer.Typer(
 )
 for group in (analysis, listings, operations):
     app.add_typer(group.commands)
+
+
+def main() -> None:
+    """Collecting garbage among the libraries, as they load and again at exit, took a third of a short command."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    app()

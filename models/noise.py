@@ -5,8 +5,7 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import qmc
+import scipy  # its parts load on first use, which saves most commands half a second
 
 NoiseKind = Literal["normal", "uniform"]
 
@@ -22,12 +21,12 @@ def sobol_points(dimensions: int, count: int, random: np.random.Generator) -> np
     """[S,R], scrambled, in [0, 1)."""
     if not dimensions:
         return np.empty((0, count))
-    return qmc.Sobol(dimensions, rng=random).random_base2((count - 1).bit_length())[:count].T
+    return scipy.stats.qmc.Sobol(dimensions, rng=random).random_base2((count - 1).bit_length())[:count].T
 
 
 def to_noise(kinds: Sequence[NoiseKind], uniform: np.ndarray) -> np.ndarray:
     normal = np.array([kind == "normal" for kind in kinds], dtype=bool)
-    return np.ascontiguousarray(np.where(normal[:, None], ndtri(uniform), uniform))
+    return np.ascontiguousarray(np.where(normal[:, None], scipy.special.ndtri(uniform), uniform))
 
 
 @lru_cache(maxsize=64)

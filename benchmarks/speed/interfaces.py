@@ -1,12 +1,13 @@
-"""Every query and kind of job through every interface, at three sizes."""
+"""Every query and kind of job through every interface, at three sizes, and every family through each."""
 
 import json
 import subprocess
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from tastemix import models
@@ -14,29 +15,20 @@ from tastemix import models
 from ..common import show, timed
 from ..service import COMMAND, Service
 from .batches import finished
-from .families import spec_for
+from .families import MODELS, spec_for
+from .queries import CHOICES, QUERIES, SHARES, SIZES
 from .shapes import generated
 
-CHOICES = (1_000, 10_000, 100_000)
-QUERIES: dict[str, dict[str, Any]] = {
-    "predict": {},
-    "simulate": {},
-    "coefficients": {},
-    "vot": {},
-    "wtp": {"attribute": "x2"},
-    "elasticities": {"attribute": "cost"},
-    "scenario": {"changes": {"cost": {"0": "cost + 1"}}},
-}
-SHARES = {"shares": {"0": 0.5}}
 SEARCH = {"trials": 2}
 FAMILIES = {"models": {"mnl": {"family": "mnl"}, "mapl": {"family": "mapl"}}}
 
 Ways = list[Callable[[], Any] | None]  # library, command, client, HTTP
 
 
-def ways(service: Service, choices: int) -> Iterator[tuple[str, Ways]]:
-    folder, client, http, name = service.folder, service.client, service.http, f"m{choices}"
-    table, spec = generated(choices // 10).table, spec_for("mdn_logit")
+def ways(service: Service, family: str, choices: int) -> Iterator[tuple[str, Ways]]:
+    client, http, folder = service.client, service.http, Path(mkdtemp(dir=service.folder))
+    name = f"{family}{choices}"
+    table, spec = generated(choices // 10).table, spec_for(family)
     table.write_csv(folder / "table.csv")
     (folder / "spec.json").write_text(json.dumps(spec))
 
@@ -140,18 +132,28 @@ def ways(service: Service, choices: int) -> Iterator[tuple[str, Ways]]:
     )
 
 
+def seconds(works: Ways) -> list[str | None]:
+    return [work and f"{timed(work)[1]:.2f}" for work in works]
+
+
+def by_work(service: Service) -> Iterator[list[str]]:
+    for same in zip(*(ways(service, "mdn_logit", choices) for choices in CHOICES), strict=True):
+        sizes = [seconds(works) for _, works in same]
+        yield [same[0][0], *(" / ".join(filter(None, way)) for way in zip(*sizes, strict=True))]
+
+
+def by_family(service: Service) -> Iterator[list[str]]:
+    for family in MODELS:
+        wanted = takewhile(lambda way: way[0] != "wtp", ways(service, family, CHOICES[1]))
+        works = [seconds(works) for label, works in wanted if label in ("fit", "predict", "vot")]
+        yield [family, *(" / ".join(filter(None, way)) for way in zip(*works, strict=True))]
+
+
 def main() -> None:
     warnings.simplefilter("ignore", models.TastemixWarning)
-    seconds: dict[str, list[list[str]]] = {}
     with TemporaryDirectory() as folder, Service(Path(folder)) as service:
         for warm in (models.fit, partial(service.client.fit, name="warm")):
             warm(generated(50).table, spec_for("mdn_logit"))
-        for choices in CHOICES:
-            for label, works in ways(service, choices):
-                seconds.setdefault(label, []).append([work and f"{timed(work)[1]:.2f}" for work in works])
-    rows = (
-        [label, *(" / ".join(filter(None, way)) for way in zip(*sizes, strict=True))]
-        for label, sizes in seconds.items()
-    )
-    title = f"Seconds for MDN-Logit with {' / '.join(f'{choices:,}' for choices in CHOICES)} choices"
-    show(title, ["Work", "Library", "Command", "Client", "HTTP"], rows)
+        header = ["Library", "Command", "Client", "HTTP"]
+        show(f"Seconds for MDN-Logit with {SIZES} choices", ["Work", *header], by_work(service))
+        show(f"Seconds to fit / predict / vot with {CHOICES[1]:,} choices", ["Family", *header], by_family(service))

@@ -6,8 +6,8 @@ from itertools import chain, combinations, islice
 from typing import Annotated, Any
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.optimize import least_squares
 
 from .. import limits
 from ..data.choices import Choices
@@ -172,5 +172,5 @@ def _solve(
     still = np.zeros(len(wanted))
     before = at(*still)[0]
     search: dict[str, Any] = {"ftol": None, "xtol": 1e-13, "gtol": 1e-15, "max_nfev": _MOST_EVALUATIONS}
-    moves = least_squares(gaps, still, lambda moves: at(*moves)[1] / at(*moves)[0][:, None], **search).x  # pyright: ignore
+    moves = scipy.optimize.least_squares(gaps, still, lambda moves: at(*moves)[1] / at(*moves)[0][:, None], **search).x  # pyright: ignore
     return offsets(moves), before, at(*moves)[0]

@@ -17,7 +17,7 @@ from .mixing import MIXED, PARTS, mix
 
 _CHUNK_ELEMENTS = 2**19
 _SMALLEST_ITEM = 32  # elements; a task is never much cheaper than this
-_REPLICATE_DRAWS = 256
+_REPLICATE_SAVING = 4  # in draws; replicates share theirs, so simulation error cancels from their spread
 _THREADS = min(cores(), 8)
 
 T = TypeVar("T")
@@ -40,8 +40,7 @@ class Engine:
         """With one of the stored replicates in place of the estimates."""
         assert self.replicates is not None
         other = copy(self)
-        if self.can.equal_weights:  # replicates share their draws, so simulation error cancels from their spread
-            other.prediction_draws = min(self.prediction_draws, _REPLICATE_DRAWS)
+        other.prediction_draws = max(self.prediction_draws // _REPLICATE_SAVING, 1)
         other._given = {"parameters": self.replicates[number], "draws": self.noise(other.prediction_draws)}
         if (calibration := self.manifest.calibration) and calibration.replicate_offsets:
             other._given["offsets"] = np.array(calibration.replicate_offsets[number])

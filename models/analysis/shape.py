@@ -5,9 +5,8 @@ from itertools import pairwise
 from typing import ClassVar, Self
 
 import numpy as np
+import scipy
 from pydantic import PrivateAttr
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
 from ..manifest import Record
 from .distribution import Distribution
@@ -56,8 +55,10 @@ class Polarisation(Estimates):
         if body := distribution.body():
             edges = np.linspace(*body, _POINTS + 1)
             grid = (edges[1:] + edges[:-1]) / 2
-            density = gaussian_filter1d(np.diff(distribution.share_up_to(edges)) / np.diff(edges), _SMOOTHING)
-            peaks = find_peaks(np.pad(density, 1), prominence=_PROMINENCE * density.max())[0] - 1
+            density = scipy.ndimage.gaussian_filter1d(
+                np.diff(distribution.share_up_to(edges)) / np.diff(edges), _SMOOTHING
+            )
+            peaks = scipy.signal.find_peaks(np.pad(density, 1), prominence=_PROMINENCE * density.max())[0] - 1
             found.modes = [Mode(value=float(grid[peak]), density=float(density[peak])) for peak in peaks]
             found._grid, found._density, found._testable = grid.tolist(), density.tolist(), no_claim is None
         return found

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import scipy
 from pydantic import BaseModel
-from scipy.special import stdtrit
 
 from ..errors import InputError
 from ..manifest import Record
@@ -36,7 +36,9 @@ def replicated(engine: Engine, ask: Callable[[Engine], T]) -> list[T]:
 
 def half_width(estimate: Any, replicates: Any, degrees_of_freedom: float, level: float = LEVEL) -> Any:
     """Along the first axis of `replicates`."""
-    return stdtrit(degrees_of_freedom, (1 + level) / 2) * np.std(np.subtract(replicates, estimate), axis=0, ddof=1)
+    return scipy.special.stdtrit(degrees_of_freedom, (1 + level) / 2) * np.std(
+        np.subtract(replicates, estimate), axis=0, ddof=1
+    )
 
 
 def with_intervals(engine: Engine, ask: Callable[[Engine], T], wanted: bool) -> T:

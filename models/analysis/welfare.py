@@ -10,7 +10,7 @@ scenario, it is the mean of the slopes before and after.
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import exprel
+import scipy
 
 from ..data.choices import Choices
 from .distribution import Ranked, Spread
@@ -152,7 +152,7 @@ def _split(change: np.ndarray, before: np.ndarray, after: np.ndarray, cost: np.n
     An alternative with no cost takes the others' mean slope, weighted by probability.
     """
     before, priced = _widened(before, after.shape[1]), cost != 0
-    parts = after / exprel(-change)[:, None] - before / exprel(change)[:, None]
+    parts = after / scipy.special.exprel(-change)[:, None] - before / scipy.special.exprel(change)[:, None]
     weights = (before + after + np.finfo(float).eps) * priced
     usual = (weights * cost).sum(axis=1) / np.maximum(weights.sum(axis=1), np.finfo(float).tiny)
     cost, moved = np.where(priced, cost, usual[:, None]), np.abs(parts) > _UNMOVED

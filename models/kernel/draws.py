@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
+import scipy
 import torch
-from scipy.stats import qmc
 from torch import Tensor
 
 from ..noise import NoiseKind, sobol_points
@@ -71,7 +71,7 @@ class Draws:
         last, steps = _HALTON_DISCARDED + self._people * self.count, torch.arange(count, device=self._device)
         noise = torch.empty(len(people), self.dimensions, count, device=self._device)
         size = max(_HALTON_BLOCK // count, 1)
-        for dimension, prime in enumerate(qmc.Halton(self.dimensions, scramble=False).base):
+        for dimension, prime in enumerate(scipy.stats.qmc.Halton(self.dimensions, scramble=False).base):
             table = torch.zeros(1, dtype=torch.float64, device=self._device)
             while len(table) ** 2 < last:  # radical inverses of all numbers with half as many digits
                 digits = torch.arange(prime, dtype=torch.float64, device=self._device)

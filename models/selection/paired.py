@@ -1,7 +1,7 @@
 """The difference between two models' log-likelihoods on the same people."""
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from ..analysis.uncertainty import LEVEL
 from ..manifest import Record
@@ -15,5 +15,5 @@ class Difference(Record):
 
 def paired(by_cluster: np.ndarray) -> Difference:
     count, total = len(by_cluster), float(by_cluster.sum())
-    reach = stdtrit(count - 1, (1 + LEVEL) / 2) * by_cluster.std(ddof=1) * np.sqrt(count)
+    reach = scipy.special.stdtrit(count - 1, (1 + LEVEL) / 2) * by_cluster.std(ddof=1) * np.sqrt(count)
     return Difference(estimate=total, interval=(total - reach, total + reach))
