@@ -6,6 +6,9 @@ import numpy as np
 import onnxruntime
 import polars as pl
 
+from tastemix.models.families.base import Baseline
+from tastemix.models.families.catalogue import FAMILIES
+
 MODES = ["bus", "car", "walk"]
 
 
@@ -63,6 +66,11 @@ def spec(layout=WIDE, data=None, terms=None, **sections):
     if terms:
         written["utilities"]["*"] |= terms
     return written
+
+
+def untrained(training):
+    options, baseline = training.spec.model, Baseline(-0.5 / training.term_scale, 0.3 / training.term_scale)
+    return FAMILIES[options.family](options, training.names, training, baseline)
 
 
 def estimates(model, field="estimate"):

@@ -18,7 +18,7 @@ def ranks(values: np.ndarray) -> np.ndarray:
 
 def count_distinct(numbers: np.ndarray) -> int:
     """Of some ranks."""
-    return np.count_nonzero(np.bincount(numbers))
+    return int(np.count_nonzero(np.bincount(numbers)))
 
 
 def firsts(numbers: np.ndarray) -> np.ndarray:

@@ -38,7 +38,10 @@ def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress:
     draws = Draws(family.noise, count, panel.units, seed, panel.device)
     likelihood = _likelihood(family.to(panel.device), panel, draws, count, progress)
     values, _, root = _starting_point(likelihood, family.start)
-    point = climb(likelihood, values, root, *((_ROUGH, _ROUGH_ITERATIONS) if family.noise else (_CLOSE,)))
+    if family.noise:
+        point = climb(likelihood, values, root, _ROUGH, _ROUGH_ITERATIONS)
+    else:
+        point = climb(likelihood, values, root, _CLOSE)
     return likelihood.theta(point.values), point.log_likelihood
 
 

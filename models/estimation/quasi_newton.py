@@ -52,7 +52,7 @@ def _step_length(likelihood: Likelihood, values: np.ndarray, direction: np.ndarr
         value, gradient = likelihood(values + length * direction)
         left = gradient @ direction / slope
         if value >= lowest and abs(left) <= _FLATTER:
-            return length
+            return float(length)
         short, long = (length, long) if value >= lowest and left > 0 else (short, length)
         level = length / (1 - left) if left < 1 and np.isfinite(value) else 0  # where a parabola would be level
         if long == np.inf:

@@ -14,7 +14,6 @@ from tastemix.models.analysis.per_task import TaskVotQuery, task_coefficients, t
 from tastemix.models.analysis.population import Rows
 from tastemix.models.data.training import prepare
 from tastemix.models.estimation.export import answer, default_inputs, export
-from tastemix.models.families.base import Baseline
 from tastemix.models.families.catalogue import FAMILIES
 from tastemix.models.kernel import likelihood
 from tastemix.models.kernel.draws import Draws
@@ -31,6 +30,7 @@ from ..surveys import (
     probabilities,
     run_standalone,
     spec,
+    untrained,
     wide_table,
 )
 
@@ -78,11 +78,6 @@ VARIANTS = {
 def fitted(variant, **estimation):
     estimation |= {"replicates": 3, "split": {"validation": 0.15, "test": 0.15}}
     return fit(TABLE, spec(characteristics=TRAITS, model=VARIANTS[variant], estimation=estimation))
-
-
-def untrained(training):
-    options, baseline = training.spec.model, Baseline(-0.5 / training.term_scale, 0.3 / training.term_scale)
-    return FAMILIES[options.family](options, training.names, training, baseline)
 
 
 @pytest.fixture(scope="module", params=VARIANTS)

@@ -1,0 +1,111 @@
+"""Each short cut of the parametric fit against the long way round."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.differentiate import jacobian
+
+from tastemix.models import Spec, fit
+from tastemix.models.data.training import prepare
+from tastemix.models.estimation import likelihood, maximum_likelihood
+from tastemix.models.estimation.grid import GridLikelihood
+from tastemix.models.estimation.likelihood import KernelLikelihood
+from tastemix.models.estimation.logit import LogitLikelihood
+from tastemix.models.kernel.draws import Draws
+from tastemix.models.kernel.panel import Panel
+
+from ..surveys import TRAITS, estimates, log_likelihood, spec, untrained, warnings, wide_table
+
+CPU, DRAWS = torch.device("cpu"), 64
+UNEVEN = wide_table(people=40).filter(pl.col("trip") <= pl.col("id") % 6 + 1).with_columns(weight=pl.col("id") % 4 + 1)
+
+
+def prepared(model):
+    written = spec(data={"weight": "weight"}, characteristics=TRAITS, model=model, fixed={"asc_walk": -1})
+    training = prepare(UNEVEN, Spec.read(written))
+    panel = Panel(training, training.parts["train"], training.spec.model.has_random_tastes, CPU, torch.float64)
+    return untrained(training), panel
+
+
+def on_draws(kind, family, panel):
+    count = DRAWS if family.noise else 1
+    return kind(family, panel, Draws(family.noise, count, panel.units, 0, CPU), count, lambda: None)
+
+
+def all_scores(likelihood, values):
+    tasks, scores = map(np.concatenate, zip(*likelihood.scores(values), strict=True))
+    return scores[np.argsort(tasks)]
+
+
+def assert_information_is_the_fall_of_the_gradient(exact, reference, values):
+    """In units of utility, so that one tolerance suits every entry."""
+    gradient = partial(np.apply_along_axis, lambda at: reference(at * exact.units)[1] * exact.units, 0)
+    expected = -jacobian(gradient, values / exact.units, initial_step=1e-3, maxiter=1, order=4).df
+    np.testing.assert_allclose(exact.information(values) * np.outer(exact.units, exact.units), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("shifted", [False, {"b_time": ["income"], "asc_car": ["age"]}])
+@settings(max_examples=5)
+@given(seed=st.integers(0, 2**31), size=st.sampled_from([1, 300]))
+def test_the_logit_in_closed_form_is_the_kernels(shifted, seed, size):
+    family, panel = prepared({"family": "mnl", "shifted": shifted})
+    closed, kernel = LogitLikelihood(family, panel, lambda: None), on_draws(KernelLikelihood, family, panel)
+    values = np.random.default_rng(seed).normal(size=len(closed.units)) * closed.units
+    for ours, theirs in zip(closed(values * size), kernel(values * size), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+    np.testing.assert_allclose(all_scores(closed, values), all_scores(kernel, values), rtol=1e-9, atol=1e-12)
+    assert_information_is_the_fall_of_the_gradient(closed, kernel, values)
+
+
+@pytest.mark.parametrize("options", [{}, {"basis": "step"}, {"basis": "spline", "order": 2, "correlated": True}])
+def test_the_logit_mixed_hessian_is_exact(options, monkeypatch):
+    monkeypatch.setattr(likelihood, "_SIMULATED", torch.float64)
+    family, panel = prepared({"family": "logit_mixed", "random": ["b_time", "asc_car"]} | options)
+    grid = on_draws(GridLikelihood, family, panel)
+    values = np.random.default_rng(0).normal(size=len(grid.units)) * grid.units / 2
+    assert_information_is_the_fall_of_the_gradient(grid, grid, values)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"family": "mnl"},
+        {"family": "mixed_logit", "random": ["b_time"]},
+        {"family": "latent_class", "shared": ["b_cost", "asc_car", "asc_walk", "b_rare"]},
+    ],
+    ids=lambda model: model["family"],
+)
+def test_a_search_begun_on_a_sample_ends_where_one_on_everybody_does(model, monkeypatch):
+    """Six people have the rare term, so a twentieth of the people says little or nothing of it."""
+    table = wide_table(people=600)
+    written = spec(terms={"b_rare": "(id <= 6) * time"}, model=model, estimation={"draws": 128})
+    whole = fit(table, written)
+    monkeypatch.setattr(maximum_likelihood, "START_CHOICES", 180)
+    sampled = fit(table, written)
+
+    assert sampled.manifest.diagnostics.converged and "not_converged" not in warnings(sampled)
+    assert log_likelihood(sampled) == pytest.approx(log_likelihood(whole), abs=1e-3)
+    shared = ["b_cost", "b_rare"]  # classes can end in either order
+    for name in shared:
+        error = estimates(whole, "std_error")[name]
+        assert estimates(sampled)[name] == pytest.approx(estimates(whole)[name], abs=0.01 * error)
+        assert estimates(sampled, "std_error")[name] == pytest.approx(error, rel=0.01)
+
+
+@pytest.mark.parametrize("model", [{"family": "mnl"}, {"family": "mixed_logit", "random": ["b_time"]}])
+def test_more_data_takes_no_more_passes_over_it(model, monkeypatch):
+    begin, choices = likelihood.Likelihood._begin, []
+    monkeypatch.setattr(
+        likelihood.Likelihood, "_begin", lambda self, values: choices.append(self.choices) or begin(self, values)
+    )
+    passes = []
+    for people in (200, 10_000):
+        choices.clear()
+        fit(wide_table(people), spec(model=model, estimation={"draws": 128}))
+        passes.append(sum(choices) / max(choices))
+    assert passes[1] <= passes[0]
