@@ -1,13 +1,17 @@
 """Whole fits beside xlogit's. Ours include the checks, three kinds of standard error, scoring and export."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..common import show
+from tastemix import models
+
+from ..common import Spec, show
 from .measuring import alone, typical
 from .shapes import Case, electricity_case, generated, swissmetro_case
 
+FRESH_DRAWS = 16_384
 CASES: dict[str, Callable[[], Case]] = {
     "Electricity, 6 normals, 1,000 draws": electricity_case,
     "Swissmetro, normal time, 1,000 draws": swissmetro_case,
@@ -24,6 +28,11 @@ CASES: dict[str, Callable[[], Case]] = {
     "Multinomial logit, 200,000 choices": partial(generated, 20_000, terms=8, random=0),
     "Multinomial logit, 5,000 choices": partial(generated, 500, terms=8, random=0),
 }
+
+
+class Reached(NamedTuple):
+    log_likelihood: float
+    estimates: dict[str, float]
 
 
 def xlogit_arguments(case: Case) -> dict[str, Any]:
@@ -45,31 +54,48 @@ def xlogit_fit(case: Case) -> Any:
     return model
 
 
-def theirs(label: str) -> tuple[float, float]:
+def our_fit(case: Case, spec: Spec) -> Reached:
+    manifest = models.fit(case.table, spec, warn=False).manifest
+    estimates = {name: parameter.estimate for name, parameter in manifest.parameters.items()}
+    return Reached(manifest.metrics["train"].log_likelihood, estimates)
+
+
+def on_fresh_draws(label: str, estimates: dict[str, float]) -> float:
+    """Two maxima on a few draws can differ by their luck with those draws. This shows which is really higher."""
+    case = CASES[label]()
+    return our_fit(case, case.spec(draws=FRESH_DRAWS) | {"fixed": estimates}).log_likelihood
+
+
+def theirs(label: str) -> tuple[Reached, float]:
     case = CASES[label]()
     xlogit_fit(generated(20, draws=2))
-    return typical(lambda: xlogit_fit(case).loglikelihood)
+    model, seconds = typical(lambda: xlogit_fit(case))
+    names = [
+        f"{name}.mu" if name in case.random else re.sub(r"^sd\.(.*)", r"\1.sigma", name) for name in model.coeff_names
+    ]
+    return Reached(model.loglikelihood, dict(zip(names, model.coeff_.tolist(), strict=True))), seconds
 
 
-def ours(label: str) -> tuple[float, float]:
+def ours(label: str) -> tuple[Reached, float]:
     """On xlogit's own draws, so that the likelihoods can be compared."""
-    from tastemix.models import fit
-
     case = CASES[label]()
-    fit(generated(20).table, generated(20, draws=2).spec(), warn=False)
-    return typical(lambda: fit(case.table, case.spec(draw_type="halton")).manifest.metrics["train"].log_likelihood)
+    our_fit(generated(20), generated(20, draws=2).spec(draw_type="halton"))
+    return typical(lambda: our_fit(case, case.spec(draw_type="halton")))
 
 
 def rows() -> Iterator[list[str]]:
     for label in CASES:
         ((own, seconds), memory), ((peer, peer_seconds), peer_memory) = alone(ours, label), alone(theirs, label)
-        times = [f"{seconds:.2f} / {peer_seconds:.2f}", f"{peer_seconds / seconds:.1f}x"]
-        yield [label, *times, f"{own:,.2f} / {peer:,.2f}", f"{memory:,.0f} / {peer_memory:,.0f}"]
+        times = [f"{seconds:.3f} / {peer_seconds:.3f}", f"{peer_seconds / seconds:.1f}x"]
+        likelihoods = [f"{own.log_likelihood:,.2f} / {peer.log_likelihood:,.2f}", ""]
+        if abs(own.log_likelihood - peer.log_likelihood) > 0.01:
+            likelihoods[1] = " / ".join(f"{on_fresh_draws(label, one.estimates):,.2f}" for one in (own, peer))
+        yield [label, *times, *likelihoods, f"{memory:,.0f} / {peer_memory:,.0f}"]
 
 
 def main() -> None:
     show(
         "Ours / xlogit's, with 500 draws unless stated",
-        ["Fit", "Seconds", "Ratio", "Log-likelihood", "Peak MiB"],
+        ["Fit", "Seconds", "Ratio", "Log-likelihood", f"If unequal, on {FRESH_DRAWS:,} fresh draws", "Peak MiB"],
         rows(),
     )
