@@ -31,12 +31,14 @@ def standard_errors(
     parameters = {}
     for position, (name, estimate) in enumerate(estimates.items()):
         parameter = parameters[name] = Parameter(estimate=estimate)
+        errors = {kind: float(np.sqrt(abs(variance[position]))) for kind, variance in variances.items()}
         if name in family.fixed:
             parameter.note = "Fixed."
         elif jacobian[position, optimum.undetermined].any():
             parameter.note = "Not determined by the data."
+        elif name in family.correlations and 1 - abs(estimate) < errors["classical"]:
+            parameter.note = "Too near 1 or -1 to have an error. See those of the Cholesky factor."
         else:
-            errors = {kind: float(np.sqrt(abs(variance[position]))) for kind, variance in variances.items()}
             parameter.std_error, parameter.robust_std_error = errors["classical"], errors["robust"]
             parameter.cluster_std_error = errors.get("cluster")
     parameters |= {

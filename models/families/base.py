@@ -98,6 +98,11 @@ def selection(names: Any, among: list[str]) -> Tensor:
     return constant(np.eye(len(among))[[among.index(name) for name in names]])
 
 
+def for_each(values: Tensor, people: Tensor) -> Tensor:
+    """A view of values [B,...] with a row per person. `gather` needs that, and `@` would else copy its other side."""
+    return values.expand(len(people), -1, -1) if len(values) < len(people) else values
+
+
 def signed(values: Tensor, direction: Tensor, positive: Callable[[Tensor], Tensor] = torch.exp) -> Tensor:
     """direction x positive(values), or the values themselves where the direction is 0."""
     return direction * positive(values * direction.abs()) + (1 - direction.abs()) * values

@@ -14,7 +14,7 @@ from ..kernel.panel import Batch
 from ..noise import NoiseKind
 from ..spec.options.base import Names
 from ..spec.options.parametric import LogitMixedOptions
-from .base import Baseline, Tastes, Utility, constant, legendre, positions, selection
+from .base import Baseline, Tastes, Utility, constant, for_each, legendre, positions, selection
 from .parametric import ParametricFamily
 
 _REACH = 3  # default bounds lie this many of the mixed logit's spreads from its mean
@@ -72,7 +72,7 @@ class LogitMixed(ParametricFamily):
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
         point = ((noise * self.options.grid).floor() + 0.5) * (2 / self.options.grid) - 1
         alpha = self.theta[:, self.shape_parameters].unsqueeze(1).to(point.dtype)
-        log_weights = (alpha @ self.shapes(point)).squeeze(1).log_softmax(dim=1)
+        log_weights = (for_each(alpha, point) @ self.shapes(point)).squeeze(1).log_softmax(dim=1)
         centre = self.middle + self.theta[:, self.plain_parameters] @ self.plain_targets if self.steady else self.middle
         return Tastes(centre, self.spread, point, log_weights).of(batch.terms)
 

@@ -17,7 +17,7 @@ from ..errors import Problem
 from ..noise import NoiseKind
 from ..spec.options.base import Names
 from ..spec.options.parametric import LOGNORMAL_SIGNS, MixedLogitOptions
-from .base import Baseline, Tastes, constant, positions, selection, signed
+from .base import Baseline, Tastes, constant, for_each, positions, selection, signed
 from .mnl import SMALLEST_START, Mnl
 
 
@@ -37,6 +37,8 @@ class MixedLogit(Mnl):
         self.log_sign = constant([[LOGNORMAL_SIGNS.get(shape, 0.0)] for shape in shapes])  # 0 if not lognormal
         self.identity = constant(np.eye(len(names.coefficients))[None])
         self.steady -= set(random)
+        self.linked = [name for name in random if f"{name}.sigma" not in self.names]
+        self.correlations = {f"{pair[1]}.corr.{pair[0]}": pair for pair in combinations(self.linked, 2)}
         self.draw_width = 3 * len(random) * bool(self.log_sign.any() or self.cost)
         for name, shape in self.distributions.items():
             self._start_spread(name, shape)
@@ -71,15 +73,14 @@ class MixedLogit(Mnl):
         cholesky = self.cholesky(self.theta)
         if not LOGNORMAL_SIGNS.keys() & self.distributions.values():
             return Tastes(location, self.selection @ cholesky, noise)  # so no draw needs a gradient
-        latent = location[:, self.random].unsqueeze(2).to(noise.dtype) + cholesky.to(noise.dtype) @ noise
-        draws = signed(latent, self.log_sign.to(noise.dtype))
+        draws = signed(_affine(location[:, self.random], cholesky, noise), self.log_sign.to(noise.dtype))
         return Tastes(torch.where(self.is_random, 0.0, location), self.selection, draws)
 
     def from_wtp(self, tastes: Tastes) -> Tastes:
         if self.cost not in self.distributions:
             return super().from_wtp(tastes)
         centre, spread, draws, _ = tastes
-        values = centre.unsqueeze(2).to(draws.dtype) + spread.to(draws.dtype) @ draws
+        values = _affine(centre, spread, draws)
         return Tastes(centre.new_zeros(1, centre.shape[1]), self.identity, values * self.cost_scale(values))
 
     def signs(self, theta: np.ndarray) -> np.ndarray:
@@ -94,8 +95,12 @@ class MixedLogit(Mnl):
     def derived(self, theta: Tensor) -> dict[str, Tensor]:
         """The spread and the correlations of v, for correlated coefficients."""
         rows = dict(zip(self.distributions, self.cholesky(theta[None])[0], strict=True))
-        linked = [name for name in rows if f"{name}.sigma" not in self.names]
-        derived = {f"{name}.sigma": rows[name].norm() for name in linked}
-        for first, second in combinations(linked, 2):
-            derived[f"{second}.corr.{first}"] = torch.cosine_similarity(rows[first], rows[second], dim=0, eps=1e-300)
+        derived = {f"{name}.sigma": rows[name].norm() for name in self.linked}
+        for name, (first, second) in self.correlations.items():
+            derived[name] = torch.cosine_similarity(rows[first], rows[second], dim=0, eps=1e-300)
         return derived
+
+
+def _affine(centre: Tensor, spread: Tensor, draws: Tensor) -> Tensor:
+    """centre + spread @ draws, in the precision of the draws."""
+    return centre.unsqueeze(2).to(draws.dtype) + for_each(spread.to(draws.dtype), draws) @ draws

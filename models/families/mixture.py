@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .base import for_each
+
 _EXPLORATION = 0.2  # the share of importance draws that is spread evenly over the components
 
 
@@ -68,6 +70,4 @@ def _component(weights: Tensor, uniform: Tensor) -> Tensor:
 
 
 def _pick(values: Tensor, component: Tensor) -> Tensor:
-    if len(values) < len(component):  # everybody has the same mixture, but draws of their own
-        values = values.expand(len(component), -1, -1)
-    return values.gather(2, component)
+    return for_each(values, component).gather(2, component)

@@ -21,6 +21,7 @@ class ParametricFamily(Family):
         self.start: dict[str, float] = {}  # 0 where left out
         self.units: dict[str, float] = {}  # the change that moves utility by about 1; 1 where left out
         self.may_diverge: set[str] = set()  # logits whose running off only takes a probability to 0 or 1
+        self.correlations: dict[str, tuple[str, str]] = {}  # those among the derived quantities, and their pairs
         self.reported: dict[str, float] = {}  # settings to show among the parameters
         traits = training.traits[training.parts["train"]]
         plain = (np.ptp(traits, axis=0) == 0) | is_indicator(traits)

@@ -1,4 +1,4 @@
-"""Each short cut of the parametric fit against the long way round."""
+"""The parametric fit: each short cut against the long way round, and where an error means nothing."""
 
 from functools import partial
 
@@ -18,6 +18,7 @@ from tastemix.models.estimation.likelihood import KernelLikelihood
 from tastemix.models.estimation.logit import LogitLikelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.panel import Panel
+from tastemix.models.truths.survey import long_data, long_table
 
 from ..surveys import TRAITS, estimates, log_likelihood, spec, untrained, warnings, wide_table
 
@@ -109,3 +110,23 @@ def test_more_data_takes_no_more_passes_over_it(model, monkeypatch):
         fit(wide_table(people), spec(model=model, estimation={"draws": 128}))
         passes.append(sum(choices) / max(choices))
     assert passes[1] <= passes[0]
+
+
+def fitted_correlation(truth, seed):
+    random = np.random.default_rng(seed)
+    shared, own = random.normal(size=(2, 200, 1, 1))
+    time, cost = random.uniform(0, 3, (2, 200, 8, 3))
+    utility = (shared - 1) * time + (truth * shared + np.sqrt(1 - truth**2) * own - 1) * cost
+    table = long_table(random, utility, ["x", "y", "z"], time=time, cost=cost)
+    written = {"data": long_data(), "utilities": {"*": {"a": "time", "b": "cost"}}}
+    model = fit(table, written | {"model": {"family": "mixed_logit", "correlated": True}})
+    return model.manifest.parameters["b.corr.a"]
+
+
+def test_a_correlation_has_an_honest_error_or_none():
+    """At 1, the delta method gives an error of 0, however little the data says."""
+    found = [fitted_correlation(0.9, seed) for seed in range(10)]
+    with_errors = [one for one in found if one.note is None]
+    assert 0 < len(with_errors) < len(found)
+    assert all(abs(one.estimate - 0.9) < 4 * one.std_error for one in with_errors)
+    assert all(one.std_error is None for one in found if one.note)
