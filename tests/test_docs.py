@@ -13,8 +13,7 @@ import pytest
 from benchmarks.common import ROOT
 from benchmarks.service import COMMAND, Service
 from tastemix.api.examples import SPEC
-from tastemix.models import fit, read_table
-from tastemix.models.spec.files import read_spec
+from tastemix.models import fit, read_spec, read_table
 
 
 def follow(page, folder, server=None):

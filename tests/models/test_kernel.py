@@ -97,6 +97,7 @@ def test_draws_are_even_independent_and_the_same_in_any_block(draw_type, place):
     noise = draws.noise(torch.arange(20, device=place)).cpu()
     assert torch.equal(draws.noise(torch.tensor([7, 3], device=place), 64).cpu(), noise[[7, 3], :, :64])
     assert not torch.equal(noise[0], noise[1])
+    assert noise.is_contiguous()  # else whatever reads it is several times slower
     for person in noise.numpy():  # pseudo-random draws would be about 0.04 from their distribution
         assert stats.kstest(person[0], "norm").statistic < 0.01
         assert stats.kstest(person[1], "uniform").statistic < 0.01
