@@ -10,6 +10,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
+from ..models import preload  # noqa: F401
 from ..services.logs import configure_logging
 from ..services.repeating import repeat
 from ..services.settings import Settings

@@ -1,11 +1,5 @@
 """The services of one process, wired together from its settings."""
 
-# The models load these on first use. In a server, a request or a job would wait for that.
-import scipy.ndimage
-import scipy.optimize
-import scipy.signal
-import scipy.stats  # noqa: F401
-
 from .cache import ModelCache
 from .database import Database
 from .datasets import Datasets

@@ -37,6 +37,7 @@ def main() -> None:
     # These take seconds to import, and the process must already be able to notice its parent's end.
     import torch
 
+    from ..models import preload  # noqa: F401
     from ..services.handlers.run import run_job
     from ..services.jobs.leases import Lease
     from ..services.wiring import Services
