@@ -22,7 +22,7 @@ from .conftest import CSV, ROWS, refusal, upload
 
 ROUNDS = int(os.environ.get("TASTEMIX_TEST_FAULT_ROUNDS", "1"))
 LEASE = 3
-SLOW = spec(model={"family": "mdn_logit", "steps": 700}, estimation={"replicates": 0})
+SLOW = spec(model={"family": "mdn_logit", "steps": 400}, estimation={"replicates": 0})
 
 
 class Faults:
