@@ -19,6 +19,7 @@ from .vot import RatioOptions, ratio_profiles
 
 _LEVELS = {"median": 0.5, "p05": 0.05, "p25": 0.25, "p75": 0.75, "p95": 0.95}
 _FIGURES = ("share_defined", "mean", "sd", *_LEVELS)
+_SAME_SLOPE = 1e-6  # the noise of differencing can round one slope into two profiles
 
 Values = Callable[[np.ndarray], np.ndarray]  # the quantities [U,Q,R] to one value [U,R], NaN where undefined
 
@@ -71,7 +72,10 @@ def _describe(profiles: Profiles, split: np.ndarray, values: Values) -> dict[str
         return joined(work, np.arange(len(members)), size)[0] if len(members) else np.empty((0, len(_FIGURES)))
 
     lead = np.take_along_axis(profiles.of_cell, split.argmax(axis=1)[:, None], axis=1)
-    mixed = ((profiles.of_cell != lead) & (split > 0)).any(axis=1)
+    other = (profiles.of_cell != lead) & (split > 0)
+    own, leading = (profiles.slopes[np.broadcast_to(cells, other.shape)[other]] for cells in (profiles.of_cell, lead))
+    other[other] = ~np.isclose(own, leading, rtol=_SAME_SLOPE, atol=0).all(axis=(1, 2))
+    mixed = other.any(axis=1)
     leads, of_task = np.unique(lead[~mixed], return_inverse=True)
     found, whole = np.empty((len(split), len(_FIGURES))), split.sum(axis=1)
     found[~mixed] = figures(leads[:, None], np.ones((len(leads), 1)))[of_task.ravel()]
