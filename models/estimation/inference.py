@@ -37,7 +37,7 @@ def standard_errors(
         elif jacobian[position, optimum.undetermined].any():
             parameter.note = "Not determined by the data."
         elif name in family.correlations and 1 - abs(estimate) < errors["classical"]:
-            parameter.note = "Too near 1 or -1 to have an error. See those of the Cholesky factor."
+            parameter.note = "Within one error of 1 or -1, where errors mislead. See those of the Cholesky factor."
         else:
             parameter.std_error, parameter.robust_std_error = errors["classical"], errors["robust"]
             parameter.cluster_std_error = errors.get("cluster")
