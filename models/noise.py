@@ -21,12 +21,13 @@ def sobol_points(dimensions: int, count: int, random: np.random.Generator) -> np
     """[S,R], scrambled, in [0, 1)."""
     if not dimensions:
         return np.empty((0, count))
-    return scipy.stats.qmc.Sobol(dimensions, rng=random).random_base2((count - 1).bit_length())[:count].T
+    points = scipy.stats.qmc.Sobol(dimensions, rng=random).random_base2((count - 1).bit_length())
+    return np.ascontiguousarray(points[:count].T)  # noise takes its layout, and is slow to read in any other
 
 
 def to_noise(kinds: Sequence[NoiseKind], uniform: np.ndarray) -> np.ndarray:
     normal = np.array([kind == "normal" for kind in kinds], dtype=bool)
-    return np.ascontiguousarray(np.where(normal[:, None], scipy.special.ndtri(uniform), uniform))
+    return np.where(normal[:, None], scipy.special.ndtri(uniform), uniform)
 
 
 @lru_cache(maxsize=64)

@@ -49,7 +49,8 @@ def test_the_tutorial_finds_what_the_true_form_of_model_does(folder):
     printed = follow("docs/tutorial.md", folder)
     lognormal = {"family": "mixed_logit", "random": {"b_time": {"distribution": "negative_lognormal"}}}
     written = read_spec(folder / "tastes.yaml") | {"model": lognormal | {"shifted": ["b_time"]}}
-    model, table = fit(folder / "examples/commute.csv", written), read_table(folder / "examples/commute.csv")
+    table = read_table(folder / "examples/commute.csv")
+    model = fit(table, written)
     for income in ("low", "high"):
         low, high = map(float, re.search(rf"^{income} +overall +\S+ +(\S+) +(\S+)", printed, re.MULTILINE).groups())
         assert low < model.vot(table.filter(income=income), scale=60).overall.median < high

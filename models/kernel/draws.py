@@ -37,7 +37,7 @@ class Draws:
             points = (sobol_points(len(kinds), count, self._random) * 2**_BITS).astype(np.int32) | _ONE
         else:
             points = self._random.permuted(np.tile(np.arange(count, dtype=np.int32), (len(kinds), 1)), axis=1)
-        self._points = torch.as_tensor(points, device=device).contiguous()  # [S,R]; the noise takes its layout
+        self._points = torch.as_tensor(points, device=device)  # [S,R]
         self.redraw()
 
     def redraw(self) -> None:
