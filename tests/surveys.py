@@ -90,7 +90,11 @@ def probabilities(model, table, **options):
 
 
 def run_standalone(model, table):
-    session = onnxruntime.InferenceSession(model.standalone())
+    return run_graph(model.standalone(), table)
+
+
+def run_graph(standalone_graph, table):
+    session = onnxruntime.InferenceSession(standalone_graph)
     kinds = {one.name: pl.String if one.type == "tensor(string)" else pl.Float64 for one in session.get_inputs()}
     columns = table.select(*kinds).cast(kinds).with_columns(pl.col(pl.String).fill_null(""))
     return session.run(None, {column.name: column.to_numpy() for column in columns})
