@@ -21,6 +21,10 @@ class TastemixError(Exception):
         self.detail = detail
         self.problems = list(problems) or [Problem(code, detail)]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Cross from one process to another whole, whatever a subclass's constructor takes."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class InputError(TastemixError):
     """The spec, the table or the question is wrong."""

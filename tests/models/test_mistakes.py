@@ -1,10 +1,13 @@
 """Mistakes are refused or flagged, by name."""
 
+import pickle
+
 import polars as pl
 import pytest
 
 from tastemix.models import FitError, InputError, TastemixWarning, fit
 from tastemix.models.data.check import check
+from tastemix.models.errors import Problem
 
 from ..surveys import LONG, TRAITS, UTILITIES, long_table, spec, warnings, wide_table
 
@@ -202,3 +205,8 @@ def test_a_network_warns_far_outside_its_training_range(neural):
     assert not neural.predict(ROWS).warnings
     (warning,) = neural.predict(ROWS.with_columns(age=400)).warnings
     assert "'age' is far outside its training range" in warning.detail
+
+
+def test_an_error_crosses_between_processes_whole():
+    error = pickle.loads(pickle.dumps(InputError.of([Problem("first", "One."), Problem("second", "Two.")])))
+    assert (type(error), error.code, str(error), len(error.problems)) == (InputError, "first", "One.\nTwo.", 2)
