@@ -4,6 +4,10 @@ FROM python:3.11-slim
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt MPLCONFIGDIR=/tmp/matplotlib
 
+# On a GPU, Triton builds its launchers with a C compiler.
+RUN if [ -z "$TORCH_INDEX" ]; then \
+      apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -r /var/lib/apt/lists/*; \
+    fi
 COPY constraints.txt /src/
 RUN pip install torch ${TORCH_INDEX:+--extra-index-url $TORCH_INDEX}
 COPY . /src

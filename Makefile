@@ -22,7 +22,7 @@ fault-run: .venv/.installed-dev
 
 gpu-checks: .venv/.installed-dev
 	$(BIN)/python -c 'import torch; assert torch.cuda.is_available(), "This needs a GPU and a CUDA build of PyTorch."'
-	$(BIN)/pytest tests/models/test_kernel.py tests/models/test_families.py -k 'cuda or fused'
+	$(BIN)/pytest tests/models -k 'cuda or fused'
 	$(BIN)/python -m benchmarks.speed gpu
 
 bench: .venv/.installed-bench

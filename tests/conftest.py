@@ -1,5 +1,7 @@
 import os
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -29,11 +31,18 @@ def public_table(name):
     return read_table(public_file(name))
 
 
+def fused_kernel():
+    if not find_spec("triton"):
+        missing("Triton is only for Linux")
+    return import_module("tastemix.models.kernel.fused")
+
+
 def pytest_configure():
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"
     for name in [*(f"TASTEMIX_{field.upper()}" for field in Settings.model_fields), "TASTEMIX_URL", "TASTEMIX_KEY"]:
         os.environ.pop(name, None)  # tests must never reach the developer's own service
+    os.environ.pop("TASTEMIX_KERNEL", None)
 
 
 def pytest_runtest_setup(item):

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from tastemix.models import fit
+from tastemix.models.kernel import blocked
+from tastemix.models.kernel.gpu import find_gpu
 from tastemix.models.kernel.likelihood import panel_log_likelihood
 
 from ..common import show
@@ -32,6 +34,9 @@ def plain_autograd(
 def seconds(work: Callable[[], object], kernel: str) -> float:
     """After a first run, which compiles."""
     os.environ["TASTEMIX_KERNEL"] = kernel
+    find_gpu.cache_clear()
+    if kernel == "fused" and find_gpu().kernel is blocked.evaluate:
+        sys.exit(find_gpu().report)
     work()
     return typical(lambda: (work(), torch.cuda.synchronize()))[1]
 

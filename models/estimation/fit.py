@@ -15,6 +15,7 @@ from ..errors import InputError, warn_of
 from ..families.base import Family
 from ..families.catalogue import FAMILIES
 from ..families.network import NeuralFamily
+from ..kernel.gpu import find_gpu
 from ..kernel.panel import Panel
 from ..manifest import Lineage, Manifest, Notice, Uncertainty
 from ..model import Model
@@ -79,9 +80,12 @@ def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None)
 
 
 def _device(training: Training) -> torch.device:
-    if training.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("no_gpu", "estimation.device is 'cuda', but this machine has no GPU that torch can use.")
-    return torch.device("cuda" if training.device != "cpu" and torch.cuda.is_available() else "cpu")
+    if training.device == "cpu":
+        return torch.device("cpu")
+    gpu = find_gpu()
+    if training.device == "cuda" and not gpu.usable:
+        raise InputError("no_gpu", f"estimation.device is 'cuda'. {gpu.report}")
+    return torch.device("cuda" if gpu.usable else "cpu")
 
 
 def _estimate(

@@ -16,6 +16,7 @@ from ..errors import FitError
 from ..families.network import NeuralFamily
 from ..kernel.draws import Draws
 from ..kernel.panel import Block, Panel
+from ..kernel.transfer import send
 from ..manifest import CurvePoint, Diagnostics, Parameter
 from ..spec.options.neural import NeuralOptions
 from .metrics import log_likelihoods
@@ -43,11 +44,12 @@ class _Adam:
         self._states = [(one, torch.zeros_like(one), torch.zeros_like(one), one.new_zeros(())) for one in parameters]
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, rate: float, skip: Tensor) -> None:
+        """`skip` is read on the device, so that the host need not wait for it."""
         used = [(one, one.grad, *state) for one, *state in self._states if one.grad is not None]
         parameters, gradients, means, squares, steps = map(list, zip(*used, strict=True))
         defaults = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0, "eps": 1e-8, "maximize": False}
-        adam(parameters, gradients, means, squares, [], steps, fused=True, lr=rate, **defaults)
+        adam(parameters, gradients, means, squares, [], steps, fused=True, lr=rate, found_inf=skip.float(), **defaults)
 
 
 def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], progress: Progress) -> Outcome:
@@ -70,8 +72,8 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
         learner.zero_grad()
         loss.backward()
         _add_penalties(penalised, options, min(step / steps / _PENALTY_RISE, 1) / panel.choices)
-        if torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True).isfinite():
-            optimiser.step(options.learning_rate * _one_cycle(step / (steps + 1)))
+        length = torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True)
+        optimiser.step(options.learning_rate * _one_cycle(step / (steps + 1)), skip=~length.isfinite())
         losses.append(loss.detach())
         if step * _CHECKS // steps > (step - 1) * _CHECKS // steps:
             scores = np.zeros(1)
@@ -139,7 +141,7 @@ def _batches(panel: Panel, size: int, draws: Draws) -> Iterator[Block]:
         ]
         for position in torch.randperm(len(batches)).tolist():
             bucket, members = batches[position]
-            yield bucket.take(members.to(panel.device))
+            yield bucket.take(send(members, panel.device))
         draws.redraw()
 
 

@@ -28,7 +28,7 @@ def evaluate(gaps: Tensor, draws: Tensor, log_weights: Tensor | None, results: R
     draws_and_one = gaps.new_ones(size, factors, count)
     scratch = gaps.new_empty(size, tasks * rivals, count)
 
-    shift = False
+    shift = gaps.device.type != "cpu"  # To look for an overflow, the host would have to wait for a GPU.
     for start in range(0, people, size):
         block, filled = slice(start, start + size), min(size, people - start)
         drawn, odds = draws_and_one[:filled], scratch[:filled]

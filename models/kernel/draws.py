@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..noise import NoiseKind, sobol_points
 from ..spec.estimation import DrawType
+from .transfer import send
 
 _BITS = 23  # float32 holds the centre of each cell of this grid exactly
 _ONE = 0x3F800000  # the bits of 1.0; with those of a cell, they read as a float32 between 1 and 2
@@ -43,7 +44,7 @@ class Draws:
     def redraw(self) -> None:
         """Give everybody a new random shift."""
         shifts = self._random.integers(2**_BITS, size=(self._people, self.dimensions, 1), dtype=np.int32)
-        self._shifts = torch.as_tensor(shifts, device=self._device)
+        self._shifts = send(torch.from_numpy(shifts), self._device)
 
     def noise(self, people: Tensor, count: int | None = None) -> Tensor:
         """The first `count` draws of these people, [P,S,R]: uniform on (0, 1) or standard normal."""

@@ -7,20 +7,15 @@ The chosen alternative is always the first, so only its rivals' gaps from it are
 """
 
 import math
-import os
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import blocked
 from .blocked import Results
+from .gpu import kernel_for
 
 _UNAVAILABLE = -1e30
-
-
-def uses_fused(device: torch.device) -> bool:
-    return device.type == "cuda" and os.environ.get("TASTEMIX_KERNEL") == "fused"
 
 
 def panel_log_likelihood(
@@ -34,7 +29,7 @@ def panel_log_likelihood(
     """Each person's log-likelihood, [P], in float64. The large blocks are held in `precision`."""
     slopes = torch.cat([loadings, base[..., None]], dim=-1)  # the base is one more factor, always drawn as 1
     absent = slopes.new_zeros(slopes.shape[-1])
-    absent[-1] = _UNAVAILABLE
+    absent[-1:].fill_(_UNAVAILABLE)  # Assigning the number would copy it from the host, and wait for the device.
     gaps = torch.where(available[:, :, 1:, None], slopes[:, :, 1:] - slopes[:, :, :1], absent)
     people = len(base)
     draws = draws.expand(people, -1, -1)
@@ -52,12 +47,7 @@ class _Kernel(torch.autograd.Function):
         shapes = zip((gaps.shape, draws.shape, (people, count)), ctx.needs_input_grad, strict=True)
         slopes = [gaps.new_empty(shape) if needed else None for shape, needed in shapes]
         results = Results(gaps.new_empty(people, dtype=torch.float64), *slopes)
-        if uses_fused(gaps.device):
-            from . import fused  # Triton comes only with PyTorch's CUDA builds
-
-            fused.evaluate(gaps, draws, log_weights, results)
-        else:
-            blocked.evaluate(gaps, draws, log_weights, results)
+        kernel_for(gaps.device)(gaps, draws, log_weights, results)
         ctx.save_for_backward(*slopes)
         return results.log_likelihood if log_weights is not None else results.log_likelihood - math.log(count)
 

@@ -15,11 +15,12 @@ from tastemix.models.analysis.population import Rows
 from tastemix.models.data.training import prepare
 from tastemix.models.estimation.export import answer, default_inputs, export
 from tastemix.models.families.catalogue import FAMILIES
-from tastemix.models.kernel import likelihood
+from tastemix.models.kernel import blocked, likelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.panel import Panel
 from tastemix.models.runtime import Runtime
 
+from ..conftest import fused_kernel
 from ..surveys import (
     LONG,
     MODES,
@@ -248,7 +249,8 @@ def test_the_graph_stands_alone(model):
 @pytest.mark.gpu
 @pytest.mark.parametrize("kernel", ["blocked", "fused"])
 def test_cuda_gives_the_same_fit(model, variant, kernel, monkeypatch):
-    monkeypatch.setenv("TASTEMIX_KERNEL", kernel)
+    module = fused_kernel() if kernel == "fused" else blocked
+    monkeypatch.setattr(likelihood, "kernel_for", lambda _: module.evaluate)
     on_gpu = fitted(variant, device="cuda")
     assert on_gpu.manifest.lineage.device == "cuda"
     assert log_likelihood(on_gpu) == pytest.approx(log_likelihood(model), rel=0.01)
@@ -264,8 +266,8 @@ def test_the_fused_kernel_gives_the_same_gradient(variant, monkeypatch):
     (block,) = Panel(training, np.array([0, 1, 6, 7]), True, device, torch.float64).buckets
     utility = family(block.batch, Draws(family.noise, 12, 2, 0, device).noise(block.people).double())
     found = []
-    for fused in (False, True):
-        monkeypatch.setattr(likelihood, "uses_fused", lambda _, fused=fused: fused)
+    for module in (blocked, fused_kernel()):
+        monkeypatch.setattr(likelihood, "kernel_for", lambda _, module=module: module.evaluate)
         value = utility.log_likelihood(block.batch, torch.float64).sum()
         found.append([value, *torch.autograd.grad(value, list(family.parameters()), retain_graph=True)])
     torch.testing.assert_close(*found, rtol=1e-10, atol=1e-12)

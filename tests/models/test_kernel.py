@@ -12,9 +12,11 @@ from scipy import stats
 
 from benchmarks.speed.gpu import plain_autograd as oracle
 from tastemix.models.analysis.mixing import PARTS, mix
-from tastemix.models.kernel import blocked, fused, likelihood
+from tastemix.models.kernel import blocked, likelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.likelihood import panel_log_likelihood
+
+from ..conftest import fused_kernel
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -33,7 +35,8 @@ def device(request):
     if request.param == "fused cpu" and torch.cuda.is_available():
         device = "cuda"  # a process has the interpreter or the compiler, never both
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(likelihood, "uses_fused", lambda _: kernel == "fused")
+        module = fused_kernel() if kernel == "fused" else blocked
+        patch.setattr(likelihood, "kernel_for", lambda _: module.evaluate)
         yield device
 
 
@@ -62,7 +65,8 @@ def test_value_and_gradients_match_autograd(device, precision, rounding, case, b
     leaves = [tensor for tensor in tensors if tensor is not None]
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(blocked._BLOCK_ELEMENTS, device, block)
-        patch.setattr(fused, "_TILE", 64 if block == 1 else 4096)
+        if likelihood.kernel_for(device) is not blocked.evaluate:
+            patch.setattr(fused_kernel(), "_TILE", 64 if block == 1 else 4096)
         found = panel_log_likelihood(*tensors, available.to(device), precision)
     expected = oracle(*tensors, available.to(device))
 
@@ -111,6 +115,7 @@ def test_halton_draws_are_consecutive_blocks_of_the_plain_sequence():
 
 
 def test_the_fused_kernel_compiles_for_an_h100(tmp_path):
+    fused_kernel()
     script = """
 import triton
 from triton.backends.compiler import GPUTarget
