@@ -1,10 +1,13 @@
 """Run a downloaded model on a CSV file with onnxruntime alone: python onnx_alone.py MODEL.onnx TABLE.csv"""
 
 import csv
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it loads.
 import onnxruntime
 
 session = onnxruntime.InferenceSession(sys.argv[1])

@@ -1,5 +1,6 @@
 """The science, usable on its own: `fit(frame, spec)` returns the same `Model` that the gateway serves."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,9 @@ __all__ = [
     "read_table",
     "search",
 ]
+
+# ONNX Runtime reads this as it loads. Without it, it stores an id for the machine and reports to its makers.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # Each loads on first use, so that the gateway needs no torch and the client no ONNX Runtime.
 _MODULES = {

@@ -10,6 +10,9 @@ from .graphs import extract
 
 _ERRORS_ONLY = 3
 
+# The package's ORT_DISABLE_TELEMETRY misses a copy that was loaded earlier, and the event tracing of Windows.
+onnxruntime.disable_telemetry_events()
+
 
 def cores() -> int:
     """Those that this process may use."""
