@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from ..models.errors import InputError, TastemixError, TooLargeError
 from ..models.manifest import Notice
 from ..services.database import DatabaseDown
-from ..services.errors import BusyError, ConflictError, DiskFullError, NotFoundError, StorageError
+from ..services.errors import BusyError, ConflictError, DiskFullError, NotFoundError, UnavailableError
 from ..services.storage import FULL
 
 PROBLEM_TYPE = "application/problem+json"
@@ -22,7 +22,7 @@ _STATUSES = {
     ConflictError: 409,
     BusyError: 429,
     DiskFullError: 507,
-    StorageError: 503,
+    UnavailableError: 503,
     TastemixError: 500,
 }
 _MOST_ERRORS = 50

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ from typer import Option, Typer
 
 from ..models.errors import DOUBTS, InputError
 from .options import AsJson, Attribute, Cost, Data, Filter, ModelName, Replace, Scale, Server, SpecFile, TableFile
-from .outcome import MISTAKE, NOT_CLEAN, given, refuse_to_overwrite, reporting, say, say_json
+from .outcome import MISTAKE, NOT_CLEAN, as_typed, given, refuse_to_overwrite, reporting, say, say_json
 
 commands = Typer()
 
@@ -70,10 +69,10 @@ def init(
         for field, note in draft.notes.items():
             say(f"Check data.{field}: {note}")
         _show_check(found)
-        say(f"Next: {shlex.join(['tastemix', 'fit', str(file), str(out)])}")
+        say(f"Next: {as_typed('tastemix', 'fit', str(file), str(out))}")
         time, cost = draft.attribute_like("time"), draft.attribute_like("cost")
         names = ["--attribute", time] * (time != "time") + ["--cost", cost] * (cost != "cost") if time and cost else []
-        say(f"Then: {shlex.join(['tastemix', 'report', f'{_model_name(out)}-model', *names])}")
+        say(f"Then: {as_typed('tastemix', 'report', f'{_model_name(out)}-model', *names)}")
 
 
 @commands.command()

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,6 +18,7 @@ from .outcome import refuse_to_overwrite
 
 _SOURCE_FILE = "source.json"  # in a model's folder: where its training data is, since the folder holds none of it
 _MODEL_FILES = {"model.onnx", "manifest.json", "replicates.npy", _SOURCE_FILE}
+_DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", ".directory"}  # A file manager leaves them in any folder.
 
 
 class Local:
@@ -28,7 +28,7 @@ class Local:
     def fit(self, file: Path, spec: Path, name: str, replace: bool) -> str:
         folder, content = Path(name), file.read_bytes()
         refuse_to_overwrite(folder, replace)
-        if folder.exists() and not (folder.is_dir() and {one.name for one in folder.iterdir()} <= _MODEL_FILES):
+        if folder.exists() and not _holds_only_a_model(folder):
             raise InputError("exists", f"{folder} holds more than a model, so it is not replaced.")
         folder.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder.parent) as scratch, progress_bar() as show:
@@ -36,7 +36,8 @@ class Local:
             models.fit(table, written, show, warn=False).save(new := Path(scratch, "model"))
             source = {"path": str(file.resolve()), "sha256": hashlib.sha256(content).hexdigest()}
             (new / _SOURCE_FILE).write_text(json.dumps(source))
-            shutil.rmtree(folder, ignore_errors=True)
+            if folder.exists():  # Windows refuses while a file is open, and the old model is then still whole.
+                folder.rename(Path(scratch, "replaced"))
             new.rename(folder)
         return name
 
@@ -72,6 +73,14 @@ class Local:
             return tables[0]
 
         return models.Model.from_files(lambda file: Path(name, file).read_bytes(), training_table)
+
+
+def _holds_only_a_model(folder: Path) -> bool:
+    if not folder.is_dir():
+        return False
+    # On a drive that cannot hold a file's attributes, macOS keeps them in a twin whose name starts with "._".
+    names = {entry.name.removeprefix("._") for entry in folder.iterdir()}
+    return names <= _MODEL_FILES | _DESKTOP_FILES
 
 
 def _training_data(folder: Path) -> bytes:

@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 
 import typer
 
@@ -19,8 +21,16 @@ for group in (analysis, listings, operations):
     app.add_typer(group.commands)
 
 
+def _print_any_text() -> None:
+    """A file or a pipe gets UTF-8 on every platform. A terminal shows an escape for a letter that it lacks."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def main() -> None:
-    """Collecting garbage among the libraries, as they load and again at exit, took a third of a short command."""
+    _print_any_text()
+    # Collecting garbage among the libraries, as they load and again at exit, would take a third of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     app()

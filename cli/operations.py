@@ -1,5 +1,6 @@
 """Running the service."""
 
+import sys
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
@@ -20,10 +21,12 @@ KeyName = Annotated[str, Argument(help="Who or what uses it.")]
 @commands.command()
 def serve(port: Port = 8000, data_dir: DataDir = None, host: Host = None, processes: Processes = None) -> None:
     """Start the gateway and a worker, with nothing else to install."""
-    from .servers import may_listen, migrated, run_gateway, supervised_worker
+    from ..worker.supervisor import supervised_worker
+    from .servers import may_listen, migrated, run_gateway
 
-    settings = may_listen(migrated(**given(data_dir=data_dir, host=host, processes=processes)))
-    with supervised_worker(settings):
+    services = migrated(**given(data_dir=data_dir, host=host, processes=processes))
+    settings = may_listen(services)
+    with supervised_worker(services):
         run_gateway(settings, port)
 
 
@@ -39,9 +42,13 @@ def gateway(port: Port = 8000, data_dir: DataDir = None, host: Host = None, proc
 def worker(data_dir: DataDir = None) -> None:
     """Start only a worker."""
     from ..worker.main import run_worker
+    from ..worker.starting import StartError
     from .servers import migrated
 
-    run_worker(migrated(**given(data_dir=data_dir)).settings)
+    try:
+        run_worker(migrated(**given(data_dir=data_dir)).settings)
+    except StartError as error:
+        sys.exit(str(error))
 
 
 @commands.command()

@@ -1,6 +1,8 @@
 """What a command prints, and its exit code."""
 
 import json
+import shlex
+import subprocess
 import sys
 import warnings
 from collections.abc import Iterator
@@ -28,6 +30,11 @@ def say(text: Any, aside: bool = False) -> None:
 
 def say_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2))
+
+
+def as_typed(*words: str) -> str:
+    """Write a command with the quotes that this platform's shell reads."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def refuse_to_overwrite(path: Path, replace: bool) -> None:

@@ -3,11 +3,7 @@
 import logging
 import os
 import signal
-import subprocess
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -16,10 +12,10 @@ from alembic.util import CommandError
 from pydantic import ValidationError
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from ..services.errors import UnavailableError
 from ..services.logs import configure_logging
 from ..services.settings import Settings
 from ..services.wiring import Services
-from ..worker.processes import spawn
 
 _STOP_SECONDS = 10
 
@@ -35,6 +31,8 @@ def migrated(**options: Any) -> Services:
         sys.exit(f"The database was written by a newer release of tastemix. Upgrade it. ({error})")
     except ArgumentError:
         sys.exit("TASTEMIX_DATABASE_URL is not like postgresql+psycopg://user@host/name.")
+    except UnavailableError as error:
+        sys.exit(error.detail)
     except DBAPIError as error:
         sys.exit(f"Cannot use the database: {error.orig}")
     except ImportError as error:
@@ -61,6 +59,8 @@ def run_gateway(settings: Settings, port: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has shut down
     with TemporaryDirectory() as counts:
         os.environ.update(settings.environment())
+        for stray in ("PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"):  # Another program's counts are there.
+            os.environ.pop(stray, None)
         if settings.processes > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
         uvicorn.run(
@@ -76,28 +76,3 @@ def run_gateway(settings: Settings, port: int) -> None:
             timeout_graceful_shutdown=_STOP_SECONDS,
             timeout_worker_healthcheck=60,
         )
-
-
-@contextmanager
-def supervised_worker(settings: Settings) -> Iterator[None]:
-    """Keep a worker alive for the length of the block."""
-    stopping = threading.Event()
-
-    def supervise() -> None:
-        while not stopping.is_set():
-            worker = spawn("tastemix.worker.main", settings)
-            while not stopping.wait(1) and worker.poll() is None:
-                pass
-            try:
-                worker.communicate(timeout=_STOP_SECONDS)  # closes its input, which stops it
-            except subprocess.TimeoutExpired:
-                worker.kill()
-                worker.wait()
-
-    supervisor = threading.Thread(target=supervise)
-    supervisor.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        supervisor.join()

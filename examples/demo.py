@@ -2,15 +2,14 @@
 
 import os
 import socket
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import numpy as np
+import psutil
 from rich.console import Console
 from rich.table import Table
 from scipy.special import softmax
@@ -32,8 +31,8 @@ def service() -> Iterator[Client]:
         port = free.getsockname()[1]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TASTEMIX_")}
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
-        command = [Path(sys.executable).with_name("tastemix"), "serve", "--port", str(port), "--data-dir", folder]
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        command = [sys.executable, "-m", "tastemix.cli", "serve", "--port", str(port), "--data-dir", folder]
+        process = psutil.Popen(command, stdout=log, stderr=log, env=environment)
         try:
             while process.poll() is None:
                 with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
@@ -44,8 +43,16 @@ def service() -> Iterator[Client]:
                 sys.exit(f"The service did not start:\n{log.read()}")
             yield Client(f"127.0.0.1:{port}")
         finally:
-            process.terminate()
-            process.wait()
+            stop(process)
+
+
+def stop(process: psutil.Popen) -> None:
+    """Wait for its worker too, since Windows cannot delete the data folder while that has files open."""
+    if process.poll() is None:
+        descendants = process.children(recursive=True)
+        process.terminate()
+        process.wait()
+        psutil.wait_procs(descendants, timeout=15)
 
 
 def show_predictions(model: RemoteModel, random: np.random.Generator) -> None:

@@ -1,5 +1,6 @@
 """One way to use SQLite and PostgreSQL: transactions, the database's clock, and migrations."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,8 +15,11 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.functions import FunctionElement
 
+from .errors import UnavailableError
+
 _MIGRATIONS = Path(__file__).parent.parent / "migrations"
 _MIGRATION_LOCK = 0x7A57E
+_OLDEST_SQLITE = (3, 35)  # It is the first with RETURNING.
 # A process that is paused inside a transaction must not keep its locks from the others.
 _POSTGRESQL = {"connect_timeout": 3, "options": "-c idle_in_transaction_session_timeout=30s"}
 
@@ -55,6 +59,7 @@ class Database:
         self.engine = create_engine(url, pool_pre_ping=True, connect_args={} if self._sqlite else _POSTGRESQL)
         self.insert = sqlite.insert if self._sqlite else postgresql.insert  # both have ON CONFLICT
         if self._sqlite:
+            _check_sqlite()
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
         self._writer = self.engine.execution_options(writes=True)
@@ -83,6 +88,15 @@ class Database:
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+
+def _check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise UnavailableError(
+            "old_sqlite",
+            f"This Python has SQLite {sqlite3.sqlite_version}, and the service needs 3.35 or later. Use a Python "
+            "that brings its own, such as uv's or conda's, or set TASTEMIX_DATABASE_URL to a PostgreSQL database.",
+        )
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:

@@ -15,7 +15,11 @@ class BusyError(TastemixError):
     """Too much work is waiting. The same request may succeed later."""
 
 
-class StorageError(TastemixError):
+class UnavailableError(TastemixError):
+    """A part of the service does not work."""
+
+
+class StorageError(UnavailableError):
     """A file could not be read or written."""
 
 

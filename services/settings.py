@@ -27,6 +27,7 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3
     job_deadline_seconds: PositiveFloat = 24 * 3600
+    start_seconds: PositiveFloat = 120
     job_megabytes: PositiveFloat | None = None
     heartbeat_file: Path | None = None
     batch_rows: PositiveInt = 500_000
@@ -39,6 +40,12 @@ class Settings(BaseSettings):
     @property
     def on_loopback(self) -> bool:
         return self.host in ("127.0.0.1", "localhost", "::1")
+
+    def queues(self, has_gpu: bool) -> list[str]:
+        """List the queues that a worker takes jobs from."""
+        if self.queue != "both":
+            return [self.queue]
+        return ["cpu", "gpu"] if has_gpu else ["cpu"]
 
     def embedded(self, name: str) -> Path:
         self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

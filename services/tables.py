@@ -123,6 +123,7 @@ class Worker(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     queues: Mapped[list[str]]
     alive_until: Mapped[float]
+    fault: Mapped[str | None]  # why it cannot run jobs
 
 
 class Orphan(Base):

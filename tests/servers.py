@@ -60,7 +60,7 @@ class Server:
 
 
 class Postgres(Server):
-    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    user = "postgres" if hasattr(os, "geteuid") and os.geteuid() == 0 else None  # it refuses to run as root
     stop_signal = signal.SIGQUIT  # as in a crash
 
     def __init__(self, owner="postgres", password=None):

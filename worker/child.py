@@ -1,55 +1,63 @@
-"""The process that runs jobs. It reads "job attempt" lines, and writes a byte when each is over.
+"""The process that runs jobs. It is sent a job and its attempt, and answers when that is over.
 
 It stays warm between jobs. A cancel or a crash costs only this process, never the worker.
 """
 
 import os
 import sys
-import threading
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+
+import psutil
 
 from ..services.logs import configure_logging, job_id
 from ..services.settings import Settings
-from .processes import HAS_GPU, NO_GPU, OVER
+from .processes import Parent
 
-_NICENESS = 5  # queries on the same machine come first
+_NICENESS = 5
 
 
-def _read_orders(orders: SimpleQueue[str]) -> None:
-    for line in sys.stdin:
-        orders.put(line)
-    os._exit(0)
+def _give_way() -> None:
+    """Let queries on the same machine come first, and be the process that Linux kills for want of memory."""
+    process = psutil.Process()
+    with suppress(psutil.AccessDenied):
+        if sys.platform == "win32":
+            process.nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+        else:
+            process.nice(max(process.nice(), _NICENESS))
+    if sys.platform == "linux":
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def main() -> None:
-    os.nice(_NICENESS)
-    with suppress(OSError):  # when Linux runs out of memory, it should kill this process and no other
-        Path("/proc/self/oom_score_adj").write_text("1000")
-    orders: SimpleQueue[str] = SimpleQueue()
-    threading.Thread(target=_read_orders, args=[orders], daemon=True).start()
-    replies = os.dup(sys.stdout.fileno())
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not pass for a reply
-    settings = Settings()
-    configure_logging(settings.log_level)
+    _give_way()
+    parent = Parent(when_gone=lambda: os._exit(0))
+    with parent.starting():
+        settings = Settings()
+        configure_logging(settings.log_level)
 
-    # These take seconds to import, and the process must already be able to notice its parent's end.
-    import torch
+        # These take seconds to import, and the process must already be able to notice its parent's end.
+        import torch
 
-    from ..models import preload  # noqa: F401
-    from ..services.handlers.run import run_job
-    from ..services.jobs.leases import Lease
-    from ..services.wiring import Services
+        from ..models import preload  # noqa: F401
+        from ..models.kernel.gpu import find_gpu, release_gpu_memory
+        from ..services.handlers.run import run_job
+        from ..services.jobs.leases import Lease
+        from ..services.wiring import Services
 
-    torch.set_num_threads(max(torch.get_num_threads() // settings.concurrency, 1))
-    services = Services(settings)
-    os.write(replies, HAS_GPU if torch.cuda.is_available() else NO_GPU)
+        torch.set_num_threads(max(torch.get_num_threads() // settings.concurrency, 1))
+        services = Services(settings)
+        gpu = None if settings.queue == "cpu" else find_gpu()
+
+    # On Windows, the process that the parent started is only a virtual environment's launcher.
+    parent.send(pid=os.getpid(), has_gpu=bool(gpu and gpu.usable), gpu_report=gpu and gpu.report)
     while True:
-        job, attempt = orders.get().split()
-        job_id.set(job)
-        run_job(services, Lease(services.database, job, int(attempt)))
-        os.write(replies, OVER)
+        order = parent.receive()
+        job_id.set(order["job"])
+        run_job(services, Lease(services.database, order["job"], order["attempt"]))
+        release_gpu_memory()  # It raises after a CUDA fault, and so ends this process.
+        parent.send(over=True)
 
 
 if __name__ == "__main__":

@@ -1,71 +1,75 @@
 """The Celery worker. Its threads only supervise: prefork hangs after parallel torch work, and cannot use CUDA."""
 
 import logging
-import os
 import signal
-import sys
 import threading
-from contextlib import suppress
-from uuid import uuid4
+from collections.abc import Callable
+from contextlib import closing
 
 from celery import signals
 
-from ..services.database import DatabaseDown
 from ..services.jobs.broker import TASK, queue_name
-from ..services.jobs.sweep import sweep
 from ..services.logs import configure_logging
 from ..services.repeating import repeat
 from ..services.settings import Settings
 from ..services.wiring import Services
+from .attendance import ATTEND_SECONDS, Attendance
+from .pool import Pool
+from .processes import Parent
 from .runner import Runner
-
-_SWEEP_SECONDS = 1
 
 logger = logging.getLogger("tastemix.worker")
 
 
-def run_worker(settings: Settings) -> None:
-    """Until SIGTERM or Ctrl-C. A job that is running then goes back to the queue."""
+def run_worker(settings: Settings, on_ready: Callable[[], None] = lambda: None) -> None:
+    """Take jobs until SIGTERM or Ctrl-C. A job that is running then goes back to the queue."""
     configure_logging(settings.log_level)
-    services, name = Services(settings), uuid4().hex
-    runner, app = Runner(services), services.queues.broker.app
-    if settings.queue == "gpu" and not runner.has_gpu:
-        sys.exit("TASTEMIX_QUEUE is gpu, but torch finds no GPU that it can use.")
-    queues = [settings.queue] if settings.queue != "both" else ["cpu", "gpu"] if runner.has_gpu else ["cpu"]
+    services = Services(settings)
+    stopping = threading.Event()
+    with closing(Attendance(services)) as attendance, closing(Pool(settings, stopping)) as pool:
+        pool.wait_for_start()
+        queues = settings.queues(bool(pool.has_gpu))
+
+        def attend() -> None:
+            attendance.attend(queues, pool.fault)
+
+        def collect_orphans() -> None:
+            services.orphans.collect(settings.lease_seconds)
+
+        for work in (attend, collect_orphans):
+            repeat(work, ATTEND_SECONDS, stopping)
+        logger.info("The worker takes jobs for: %s.", ", ".join(queues))
+        on_ready()
+        _consume(services, queues, Runner(services, pool, stopping), stopping)
+
+
+def _consume(services: Services, queues: list[str], runner: Runner, stopping: threading.Event) -> None:
+    app = services.queues.broker.app
 
     @app.task(name=TASK)
     def run(job: str) -> None:
         runner.run(job)
 
-    def attend_and_sweep() -> None:
-        services.queues.attend(name, queues, settings.lease_seconds)
-        if settings.heartbeat_file:
-            settings.heartbeat_file.touch()
-        sweep(services.database, services.queues.wake, settings.max_attempts)
-
-    def collect_orphans() -> None:
-        services.orphans.collect(settings.lease_seconds)
-
-    signals.worker_shutting_down.connect(lambda **_: runner.stopping.set(), weak=False)
-    for work in (attend_and_sweep, collect_orphans):
-        repeat(work, _SWEEP_SECONDS, runner.stopping)
-    logger.info("The worker takes jobs for: %s.", ", ".join(queues))
-    quiet = {"quiet": True, "without_gossip": True, "without_mingle": True, "without_heartbeat": True}
-    serving = {"pool": "threads", "concurrency": settings.concurrency, "queues": list(map(queue_name, queues))}
-    try:
-        app.Worker(redirect_stdouts=False, **serving, **quiet).start()
-    finally:
-        runner.stopping.set()
-        runner.close()
-        with suppress(*DatabaseDown):
-            services.queues.attend(name, queues, 0)
+    signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
+    worker = app.Worker(
+        pool="threads",
+        concurrency=services.settings.concurrency,
+        queues=[queue_name(queue) for queue in queues],
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    )
+    worker.start()
 
 
-def _stop_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+def _run_under_serve() -> None:
+    # Unlike `os.kill`, raising a signal runs its handler on Windows too.
+    parent = Parent(when_gone=lambda: signal.raise_signal(signal.SIGTERM))
+    with parent.starting():
+        run_worker(Settings(), on_ready=lambda: parent.send(ready=True))
 
 
-if __name__ == "__main__":  # as started by `tastemix serve`
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
-    run_worker(Settings())
+if __name__ == "__main__":
+    _run_under_serve()

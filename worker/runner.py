@@ -1,12 +1,9 @@
-"""Claim a job, hand it to a child process, and keep its lease while the child works."""
+"""Claim a job, hand it to a job process, and keep its lease while that works."""
 
 import logging
-import select
-import subprocess
 import threading
 import time
 from contextlib import suppress
-from queue import SimpleQueue
 
 import psutil
 
@@ -15,95 +12,74 @@ from ..services.jobs.leases import Lease
 from ..services.jobs.sweep import publish_due
 from ..services.logs import job_id
 from ..services.wiring import Services
-from .processes import HAS_GPU, NO_GPU, OVER, spawn
+from .pool import Pool
+from .processes import ChildEndedError
+from .starting import Started
 
-_RENEWAL_SECONDS = 0.5  # also how soon a cancel is seen
+_RENEWAL_SECONDS = 0.5  # It is also how soon a cancel is seen.
 _USABLE_MEMORY = 0.9
-
-Child = subprocess.Popen[bytes]
 
 logger = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, services: Services) -> None:
-        settings = self._settings = services.settings
-        self._database, self._wake = services.database, services.queues.wake
-        share = _USABLE_MEMORY * psutil.virtual_memory().total / 2**20 / settings.concurrency
-        self._megabytes = settings.job_megabytes or share
-        self.stopping = threading.Event()
-        self._idle: SimpleQueue[Child] = SimpleQueue()
-        children = [self._new_child() for _ in range(settings.concurrency)]
-        self.has_gpu = _reply(children[0], None) == HAS_GPU
-        for child in children:
-            self._idle.put(child)
-
-    def _new_child(self) -> Child:
-        return spawn("tastemix.worker.child", self._settings, stdout=subprocess.PIPE)
+    def __init__(self, services: Services, pool: Pool, stopping: threading.Event) -> None:
+        self._settings = services.settings
+        self._database = services.database
+        self._wake = services.queues.wake
+        self._pool = pool
+        self._stopping = stopping
+        share = _USABLE_MEMORY * psutil.virtual_memory().total / 2**20 / self._settings.concurrency
+        self._megabytes = self._settings.job_megabytes or share
 
     def run(self, job: str) -> None:
+        """A job is claimed only once a process is ready for it. If none can be, it stays queued for other workers."""
         job_id.set(job)
+        if not (process := self._pool.take()):
+            return
+        reusable = True
         try:
-            if not self.stopping.is_set() and (lease := Lease.claim(self._database, job, self._settings.lease_seconds)):
-                self._attempt(lease)
-                publish_due(self._database, self._wake)  # its children or its parent, sooner than the sweeper would
+            if lease := Lease.claim(self._database, job, self._settings.lease_seconds):
+                logger.info("Job %s started, attempt %d.", job, lease.attempt)
+                reusable = False
+                reusable = self._supervise(process, lease)
+                logger.info("Job %s left this worker.", job)
         except DatabaseDown as error:
             logger.warning("Job %s is left to the sweeper, since the database failed: %s", job, error)
-
-    def _attempt(self, lease: Lease) -> None:
-        logger.info("Job %s started, attempt %d.", lease.job, lease.attempt)
-        child, reusable = self._idle.get(), False
-        try:
-            if child.poll() is not None:
-                child = self._new_child()
-            reusable = self._supervise(child, lease)
         finally:
-            if not reusable:
-                _end(child)
-            self._idle.put(child if reusable or self.stopping.is_set() else self._new_child())
-        logger.info("Job %s left this worker.", lease.job)
+            if reusable:
+                self._pool.give_back(process)
+            else:
+                self._pool.replace(process)
+        with suppress(*DatabaseDown):
+            publish_due(self._database, self._wake)  # Its children or its parent need not wait for the sweeper.
 
-    def _supervise(self, child: Child, lease: Lease) -> bool:
-        """Returns whether the child finished by itself, and so can take another job."""
-        assert child.stdin
-        settings, started = self._settings, time.monotonic()
-        with suppress(BrokenPipeError):  # a dead child shows below
-            child.stdin.write(f"{lease.job} {lease.attempt}\n".encode())
+    def _supervise(self, process: Started, lease: Lease) -> bool:
+        """Return whether the process finished by itself, and so can take another job."""
+        deadline = time.monotonic() + self._settings.job_deadline_seconds
+        process.child.send(job=lease.job, attempt=lease.attempt)
         held = True
-        while (reply := _reply(child, _RENEWAL_SECONDS)) in (None, HAS_GPU, NO_GPU):
-            if not held:  # it has had a moment to finish or to notice by itself
-                return False
-            if self.stopping.is_set():
-                lease.release()
-                return False
-            if time.monotonic() - started > settings.job_deadline_seconds:
-                lease.fail("deadline", f"The job ran for over {settings.job_deadline_seconds:g} seconds.")
-                return False
-            if _megabytes(child) > self._megabytes:
-                detail = f"The job needed over {self._megabytes:,.0f} MiB of memory. Use fewer rows, terms or draws."
-                lease.fail("out_of_memory", detail)
-                return False
-            with suppress(*DatabaseDown):  # the lease outlasts a short outage
-                held = lease.renew(settings.lease_seconds)
-        if reply != OVER:
-            lease.give_up(settings.max_attempts)
-        return reply == OVER
+        try:
+            while not process.child.receive(_RENEWAL_SECONDS):
+                # A process whose lease is lost has had a moment to finish, or to notice by itself.
+                if not held or self._interrupt(process, lease, deadline):
+                    return False
+                with suppress(*DatabaseDown):  # The lease outlasts a short outage.
+                    held = lease.renew(self._settings.lease_seconds)
+        except (ChildEndedError, psutil.NoSuchProcess):
+            lease.give_up(self._settings.max_attempts)
+            return False
+        return True
 
-    def close(self) -> None:
-        while not self._idle.empty():
-            _end(self._idle.get())
-
-
-def _reply(child: Child, seconds: float | None) -> bytes | None:
-    """None if the time runs out, and empty if the child has died."""
-    assert child.stdout
-    return child.stdout.read(1) if select.select([child.stdout], [], [], seconds)[0] else None
-
-
-def _megabytes(child: Child) -> float:
-    return psutil.Process(child.pid).memory_info().rss / 2**20
-
-
-def _end(child: Child) -> None:
-    child.kill()
-    child.wait()
+    def _interrupt(self, process: Started, lease: Lease, deadline: float) -> bool:
+        """End the attempt if it must not go on, and return whether it was ended."""
+        if self._stopping.is_set():
+            lease.release()
+        elif time.monotonic() > deadline:
+            lease.fail("deadline", f"The job ran for over {self._settings.job_deadline_seconds:g} seconds.")
+        elif psutil.Process(process.greeting["pid"]).memory_info().rss > self._megabytes * 2**20:
+            detail = f"The job needed over {self._megabytes:,.0f} MiB of memory. Use fewer rows, terms or draws."
+            lease.fail("out_of_memory", detail)
+        else:
+            return False
+        return True

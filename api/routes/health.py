@@ -1,10 +1,17 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
-from sqlalchemy import select
+from pydantic import BaseModel
 
+from ...models.manifest import Notice
+from ...services.errors import UnavailableError
 from ..dependencies import Wired
 
 router = APIRouter(tags=["health"])
+
+
+class Readiness(BaseModel):
+    status: str
+    warnings: list[Notice] = []
 
 
 @router.get("/health/live")
@@ -13,12 +20,16 @@ async def live() -> dict[str, str]:
     return {"status": "live"}
 
 
-@router.get("/health/ready")
-def ready(services: Wired) -> dict[str, str]:
-    """The database answers."""
-    with services.database.read() as session:
-        session.execute(select(1))
-    return {"status": "ready"}
+@router.get("/health/ready", response_model_exclude_unset=True)
+def ready(services: Wired) -> Readiness:
+    """The database answers, and no fault stops every worker from running jobs."""
+    if not (faulty := services.queues.faulty_workers()):
+        return Readiness(status="ready")
+    # This route needs no key, so the cause stays in the log and in the jobs.
+    detail = f"{faulty} of the workers cannot start the process that runs jobs. The worker's log has the cause."
+    if not services.queues.workers():
+        raise UnavailableError("worker_unusable", detail)
+    return Readiness(status="ready", warnings=[Notice(code="worker_unusable", detail=detail)])
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

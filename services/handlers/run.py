@@ -1,10 +1,11 @@
 """Run a claimed job to its end, and give a failure its reason."""
 
 import logging
+import re
 
 import torch
 
-from ...models.errors import TastemixError
+from ...models.errors import Problem, TastemixError
 from ..database import DatabaseDown
 from ..jobs.leases import Lease, LeaseLostError
 from ..wiring import Services
@@ -22,11 +23,14 @@ _HANDLERS = {
     "compare": run_compare,
     "assessment": run_assessment,
 }
+# Only some of CUDA's faults are an `AcceleratorError`. Those of cuBLAS and of Triton are plain runtime errors.
+_CUDA_FAULT = re.compile(r"CUDA (driver )?error|CUBLAS_STATUS|Triton Error \[CUDA\]")
 
 logger = logging.getLogger(__name__)
 
 
 def run_job(services: Services, lease: Lease) -> None:
+    """It raises only what must end the process: a fault of the database, or one of CUDA."""
     try:
         with lease.holding() as (_, job):
             handler = _HANDLERS[job.kind]
@@ -42,5 +46,9 @@ def run_job(services: Services, lease: Lease) -> None:
         # torch's CPU allocator raises a plain RuntimeError
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
             lease.fail("out_of_memory", "The worker ran out of memory. Use fewer rows, terms or draws.")
+        elif isinstance(error, torch.AcceleratorError) or _CUDA_FAULT.search(str(error)):
+            detail = "The GPU had a fault. The worker's log has details. To do without it, set estimation.device: cpu."
+            lease.give_up(services.settings.max_attempts, Problem("gpu_fault", detail))
+            raise  # After a fault, every later CUDA call in this process would fail too.
         else:
             lease.fail("internal_error", f"A fault in tastemix ({type(error).__name__}). The worker's log has details.")

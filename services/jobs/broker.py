@@ -1,6 +1,7 @@
 """The Celery app: on Redis where a broker is set, else on a SQLite file of its own."""
 
 import logging
+import os
 from typing import Any
 
 from celery import Celery
@@ -28,9 +29,17 @@ class EmbeddedTransport(sqlalchemy.Transport):
     polling_interval = 0.05  # as a transport option, kombu would pass it on to SQLAlchemy
 
 
+def _forget_other_celery_apps() -> None:
+    """Celery prefers variables such as CELERY_BROKER_URL to its settings, and they are meant for another program."""
+    for name in list(os.environ):
+        if name.startswith("CELERY_"):
+            del os.environ[name]
+
+
 class Broker:
     def __init__(self, settings: Settings) -> None:
-        self.app = Celery("tastemix", set_as_current=False)
+        _forget_other_celery_apps()
+        self.app = Celery("tastemix", set_as_current=False, fixups=[])  # A fixup would load a Django project.
         self.app.conf.update(
             task_ignore_result=True,
             task_acks_late=True,

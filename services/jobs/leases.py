@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, func, select, update
 from sqlalchemy.orm import Session
 
+from ...models.errors import Problem
 from ..database import Database, Now
 from ..tables import Job
 
@@ -70,9 +71,9 @@ class Lease:
         """Hand the job back, through no fault of its own."""
         return self._set(**requeued())
 
-    def give_up(self, max_attempts: int) -> None:
-        """The process that ran the job died."""
-        lose(self.database, self._held, max_attempts)
+    def give_up(self, max_attempts: int, cause: Problem | None = None) -> None:
+        """The process that ran the job died, or is about to."""
+        lose(self.database, self._held, max_attempts, cause)
 
     @contextmanager
     def succeeding(self) -> Iterator[tuple[Session, Job]]:
@@ -94,10 +95,11 @@ def requeued() -> dict[str, Any]:
     return {"status": "queued", "progress": 0.0, "stage": None, "publish_at": Now(), "publications": 0}
 
 
-def lose(database: Database, which: ColumnElement[bool], max_attempts: int) -> None:
+def lose(database: Database, which: ColumnElement[bool], max_attempts: int, cause: Problem | None = None) -> None:
     """Requeue running jobs whose attempt is lost, or fail those that have lost too many."""
     detail = f"The job's process died or fell silent {max_attempts} times. The usual cause is too little memory."
+    cause = cause or Problem("worker_lost", detail)
     lost = update(Job).where(which).values(losses=Job.losses + 1)
     with database.write() as session:
-        session.execute(lost.where(Job.losses + 1 >= max_attempts).values(failed("worker_lost", detail)))
+        session.execute(lost.where(Job.losses + 1 >= max_attempts).values(failed(*cause)))
         session.execute(lost.values(requeued()))

@@ -2,29 +2,48 @@
 
 from collections import Counter
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select, update
 
 from ..database import Database, DatabaseDown, Now
 from ..tables import Job, Worker
 from .broker import Broker
+from .leases import failed
+
+_ALIVE = Worker.alive_until > Now()
+_DEVICES = {"cpu": "cpu", "gpu": "cuda"}  # The jobs that only this queue's workers take ask for this device.
 
 
 class Queues:
     def __init__(self, database: Database, broker: Broker) -> None:
         self._database, self.broker = database, broker
 
-    def attend(self, worker: str, queues: list[str], seconds: float) -> None:
-        """A worker says that it is alive for so much longer."""
-        row = self._database.insert(Worker).values(id=worker, queues=queues, alive_until=Now() + seconds)
+    def attend(self, worker: str, queues: list[str], seconds: float, fault: str | None = None) -> None:
+        """A worker says that it is alive for so much longer, and why it cannot run jobs if it cannot."""
+        state = {"alive_until": Now() + seconds, "fault": fault}
+        row = self._database.insert(Worker).values(id=worker, queues=queues, **state)
         with self._database.write() as session:
-            session.execute(row.on_conflict_do_update(index_elements=["id"], set_={"alive_until": Now() + seconds}))
+            session.execute(row.on_conflict_do_update(index_elements=["id"], set_=state))
             session.execute(delete(Worker).where(Worker.alive_until < Now() - 3600))
 
     def workers(self) -> Counter[str]:
-        """How many serve each queue."""
+        """Count the workers that can run each queue's jobs."""
         with self._database.read() as session:
-            alive = session.scalars(select(Worker.queues).where(Worker.alive_until > Now()))
-            return Counter(queue for queues in alive for queue in queues)
+            able = session.scalars(select(Worker.queues).where(_ALIVE, Worker.fault.is_(None)))
+            return Counter(queue for queues in able for queue in queues)
+
+    def faulty_workers(self) -> int:
+        with self._database.read() as session:
+            return session.scalar(select(func.count()).where(_ALIVE, Worker.fault.is_not(None))) or 0
+
+    def fail_stranded(self, queues: list[str], fault: str) -> None:
+        """Fail the queued jobs that a faulty worker would have taken, unless another worker can."""
+        able = self.workers()
+        devices = [_DEVICES[queue] for queue in queues if not able[queue]]
+        if not able:
+            devices.append("auto")
+        stranded = update(Job).where(Job.status == "queued", Job.device.in_(devices))
+        with self._database.write() as session:
+            session.execute(stranded.values(failed("worker_unusable", fault)))
 
     def queue_for(self, device: str) -> str:
         return "gpu" if device == "cuda" or (device == "auto" and self.workers()["gpu"]) else "cpu"

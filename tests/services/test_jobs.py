@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -221,3 +222,37 @@ def test_an_allocation_that_fails_fails_the_job_with_the_reason(services, monkey
     monkeypatch.setattr(fit_handler, "fit", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
     run_job(services, Lease.claim(services.database, job, 60))
     assert services.jobs.get(job).error.code == "out_of_memory"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        torch.AcceleratorError("unspecified launch failure"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_EXECUTION_FAILED when calling cublasSgemm"),
+        RuntimeError("Triton Error [CUDA]: an illegal memory access was encountered"),
+    ],
+)
+def test_a_cuda_fault_ends_the_process_each_time_and_at_last_the_job(services, monkeypatch, fault):
+    job = submit(services)
+    monkeypatch.setattr(fit_handler, "fit", Mock(side_effect=fault))
+    for _ in range(services.settings.max_attempts):
+        with pytest.raises(RuntimeError):
+            run_job(services, Lease.claim(services.database, job, 60))
+    assert services.jobs.get(job).error.code == "gpu_fault"
+
+
+def test_a_faulty_worker_fails_only_the_jobs_that_no_other_can_take(services):
+    queues = services.queues
+    queues.attend("with a GPU", ["gpu"], 60)
+    large = {"model": {"family": "mixed_logit"}, "estimation": {"draws": 65_536}}
+    jobs = [submit(services), submit(services, **large), submit(services, estimation={"device": "cuda"})]
+
+    def break_down(worker, queue):
+        queues.attend(worker, [queue], 60, "It is broken.")
+        queues.fail_stranded([queue], "It is broken.")
+        return [services.jobs.get(job).status for job in jobs]
+
+    queues.attend("without", ["cpu"], 60)
+    assert break_down("another", "cpu") == ["queued", "queued", "queued"]
+    assert break_down("with a GPU", "gpu") == ["queued", "queued", "failed"]
+    assert break_down("without", "cpu") == ["failed", "failed", "failed"]
