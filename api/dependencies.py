@@ -8,7 +8,7 @@ import orjson
 from fastapi import Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 
-from ..models.analysis.focus import Focus
+from ..models.queries.parts.focus import Focus
 from ..services.datasets import ID_PATTERN
 from ..services.wiring import Services
 from .lanes import HEAVY, Lanes

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from ..models.errors import InputError, TastemixError, TooLargeError
-from ..models.manifest import Notice
+from ..models.stored.manifest import Notice
 from ..services.database import DatabaseDown
 from ..services.errors import BusyError, ConflictError, DiskFullError, NotFoundError, UnavailableError
 from ..services.storage import FULL

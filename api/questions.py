@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from ..models.data.reading import read_table
+from ..models.files.reading import read_table
 from ..services.cache import Served
 from ..services.jobs.requests import Question
 from ..services.wiring import Services

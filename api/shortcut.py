@@ -7,8 +7,8 @@ from typing import Any
 import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..models.analysis.one_task import Task
-from ..models.analysis.population import doubts
+from ..models.serving.one_task import Task
+from ..models.serving.population import doubts
 from ..services.cache import ModelCache
 from .observer import MODEL
 from .routes.tasks import as_json

@@ -119,8 +119,8 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Fit several families on one split, and set their conclusions side by side."""
-    from ..models.display import text_table
-    from ..models.frames import comparison_frame
+    from ..models.display.frames import comparison_frame
+    from ..models.display.text import text_table
     from ..models.spec.files import read_spec
 
     with reporting(as_json):
@@ -154,8 +154,8 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Choice probabilities and logsums for each task of a table."""
-    from ..models.data.writing import WRITERS
-    from ..models.display import text_table
+    from ..models.display.text import text_table
+    from ..models.files.writing import WRITERS
 
     with reporting(as_json):
         if out and out.suffix.lower() not in _OUTPUT_FORMATS:
@@ -193,8 +193,8 @@ def vot(
     as_json: AsJson = False,
 ) -> None:
     """How the value of time is spread over people."""
-    from ..models.display import text_table
-    from ..models.frames import answer_frame
+    from ..models.display.frames import answer_frame
+    from ..models.display.text import text_table
 
     with reporting(as_json):
         options = given(attribute=attribute, cost=cost, cost_of=cost_of, by=by, filter=filter, weight=weight)

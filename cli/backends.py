@@ -10,10 +10,10 @@ from urllib.parse import quote
 import polars as pl
 
 from .. import models
-from ..models.display import Html, Text
+from ..models.display.frames import Json
+from ..models.display.progress import progress_bar
+from ..models.display.text import Html, Text
 from ..models.errors import InputError
-from ..models.frames import Json
-from ..models.progress import progress_bar
 from .outcome import refuse_to_overwrite
 
 _SOURCE_FILE = "source.json"  # in a model's folder: where its training data is, since the folder holds none of it

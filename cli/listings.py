@@ -17,7 +17,7 @@ Limit = Annotated[int, Option(min=1, help="How many to list.")]
 def _show(items: list[dict[str, Any]], columns: list[str]) -> None:
     import polars as pl
 
-    from ..models.display import text_table
+    from ..models.display.text import text_table
 
     def cell(value: Any) -> str:
         return f"{value:.0%}" if isinstance(value, float) else ", ".join(value) if isinstance(value, list) else value

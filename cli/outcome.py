@@ -23,7 +23,7 @@ EXIT_CODES = (
 
 def say(text: Any, aside: bool = False) -> None:
     """An aside goes to standard error, so that it never mixes with a result."""
-    from ..models.display import printable
+    from ..models.display.text import printable
 
     typer.echo(printable(text), err=aside)
 

@@ -10,9 +10,9 @@ from uuid import uuid4
 
 import polars as pl
 
+from ..models.display.frames import Json, comparison_frame
+from ..models.display.progress import progress_bar
 from ..models.errors import FitError, warn_of
-from ..models.frames import Json, comparison_frame
-from ..models.progress import progress_bar
 from ..models.spec.files import SpecSource, read_spec
 from .connection import Connection
 from .model import RemoteModel

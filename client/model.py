@@ -9,9 +9,9 @@ from urllib.parse import quote
 import orjson
 import polars as pl
 
-from ..models.display import Html, Text, summary
+from ..models.display.frames import Json, answer_frame, parameters_frame
+from ..models.display.text import Html, Text, summary
 from ..models.errors import warn_of
-from ..models.frames import Json, answer_frame, parameters_frame
 from .connection import ServiceError
 from .tables import Frames, Table, as_polars, is_id, kind_of, returned
 

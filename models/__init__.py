@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 from .errors import FitError, InputError, TastemixError, TastemixWarning
 
 if TYPE_CHECKING:
-    from .data.check import check
-    from .data.reading import read_table
     from .drafting.draft import draft
     from .estimation.fit import fit
+    from .files.reading import read_table
     from .model import Model
     from .selection.fitting import compare, search
     from .spec.files import read_spec
     from .spec.spec import Spec
+    from .training.check import check
 
 __all__ = [
     "FitError",
@@ -39,12 +39,12 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _MODULES = {
     "Model": ".model",
     "Spec": ".spec.spec",
-    "check": ".data.check",
+    "check": ".training.check",
     "compare": ".selection.fitting",
     "draft": ".drafting.draft",
     "fit": ".estimation.fit",
     "read_spec": ".spec.files",
-    "read_table": ".data.reading",
+    "read_table": ".files.reading",
     "search": ".selection.fitting",
 }
 

@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .analysis.calibration import CalibrateQuery, calibrate
-from .analysis.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
-from .analysis.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
-from .analysis.engine import Engine
-from .analysis.focus import Focus
-from .analysis.one_task import OneTask
-from .analysis.population import doubts
-from .analysis.predict import Predictions, PredictQuery, predict
-from .analysis.scenario import ScenarioAnswer, ScenarioQuery, scenario
-from .analysis.simulate import Simulated, SimulateQuery, simulate
-from .analysis.vot import RatioAnswer, VotQuery, WtpQuery, value_of_time, willingness_to_pay
 from .data.columns import loaded
-from .display import Html, Text, summary
+from .display.frames import parameters_frame
+from .display.text import Html, Text, summary
 from .errors import warn_of
-from .frames import parameters_frame
-from .manifest import Manifest
-from .standalone import standalone_graph
+from .queries.calibration import CalibrateQuery, calibrate
+from .queries.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
+from .queries.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
+from .queries.parts.focus import Focus
+from .queries.predict import Predictions, PredictQuery, predict
+from .queries.scenario import ScenarioAnswer, ScenarioQuery, scenario
+from .queries.simulate import Simulated, SimulateQuery, simulate
+from .queries.vot import RatioAnswer, VotQuery, WtpQuery, value_of_time, willingness_to_pay
+from .serving.engine import Engine
+from .serving.one_task import OneTask
+from .serving.population import doubts
+from .stored.manifest import Manifest
+from .stored.standalone import standalone_graph
 
 GRAPH_FILE, MANIFEST_FILE, REPLICATES_FILE = "model.onnx", "manifest.json", "replicates.npy"
 

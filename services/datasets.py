@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ..models.data.reading import read_table
-from ..models.data.writing import write_parquet
 from ..models.errors import some
+from ..models.files.reading import read_table
+from ..models.files.writing import write_parquet
 from .database import Database, Page
 from .errors import ConflictError, NotFoundError
 from .orphans import Orphans

@@ -11,8 +11,8 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from ..models.errors import InputError, some
-from ..models.manifest import Manifest
 from ..models.model import MANIFEST_FILE, Model
+from ..models.stored.manifest import Manifest
 from .database import Database, Page
 from .errors import ConflictError, NotFoundError
 from .orphans import Orphans

@@ -1,6 +1,6 @@
 """The HTML reports of versions and of jobs."""
 
-from ..models.analysis.focus import Focus
+from ..models.queries.parts.focus import Focus
 from ..models.selection.comparison import Comparison
 from .errors import ConflictError
 from .wiring import Services

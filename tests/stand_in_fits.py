@@ -8,7 +8,7 @@ import torch
 
 from tastemix.models import fit
 from tastemix.models.estimation import fit as fitting
-from tastemix.models.estimation import grid
+from tastemix.models.estimation.parametric import grid
 from tastemix.models.kernel import blocked, gpu, panel
 
 from . import stand_in

@@ -3,9 +3,9 @@ from typing import Annotated
 from fastapi import APIRouter, UploadFile
 from fastapi.concurrency import run_in_threadpool
 
-from ...models.data.check import Check, check
 from ...models.spec.section import Section
 from ...models.spec.spec import Spec
+from ...models.training.check import Check, check
 from ...services.database import Page
 from ...services.datasets import DatasetView
 from ..dependencies import Id, JsonRoute, Laned, Limit, Offset, Wired

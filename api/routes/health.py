@@ -2,7 +2,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel
 
-from ...models.manifest import Notice
+from ...models.stored.manifest import Notice
 from ...services.errors import UnavailableError
 from ..dependencies import Wired
 

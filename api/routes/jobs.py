@@ -4,7 +4,7 @@ from fastapi import APIRouter, BackgroundTasks, Header, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from ...models.data.writing import MEDIA_TYPES
+from ...models.files.writing import MEDIA_TYPES
 from ...services.database import Page
 from ...services.datasets import ID_PATTERN
 from ...services.jobs.requests import AnyRequest

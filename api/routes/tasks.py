@@ -9,12 +9,12 @@ import orjson
 import polars as pl
 from fastapi import APIRouter, Request, Response
 
-from ...models.analysis.population import Answer, Population, interval_method
-from ...models.analysis.predict import Layout, PredictQuery, predict
-from ...models.analysis.simulate import SimulateQuery, simulate
-from ...models.data.writing import MEDIA_TYPES, WRITERS
 from ...models.errors import InputError
-from ...models.manifest import Notice, Record
+from ...models.files.writing import MEDIA_TYPES, WRITERS
+from ...models.queries.predict import Layout, PredictQuery, predict
+from ...models.queries.simulate import SimulateQuery, simulate
+from ...models.serving.population import Answer, Population, interval_method
+from ...models.stored.manifest import Notice, Record
 from ...services.cache import Served
 from ...services.jobs.requests import Question
 from ..dependencies import JsonRoute

@@ -17,7 +17,7 @@ import polars as pl
 from fastapi import FastAPI
 
 from tastemix.models import fit
-from tastemix.models.analysis.engine import joined
+from tastemix.models.serving.engine import joined
 
 from ..common import ROOT, Spec, show, swissmetro, timed
 from ..service import Service, eventually, free_port

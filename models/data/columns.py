@@ -116,7 +116,7 @@ class Source(NamedTuple):
 def loaded(table: Any) -> Any:
     if not isinstance(table, str | Path):
         return table
-    from .reading import read_table  # its libraries take 40 MB
+    from ..files.reading import read_table  # its libraries take 40 MB
 
     return read_table(table)
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.training import Training
 from ..families.base import Baseline
 from ..families.mixed_logit import MixedLogit
 from ..families.mnl import Mnl
 from ..kernel.panel import Panel
 from ..spec.options.parametric import MixedLogitOptions, MnlOptions, RandomCoefficient
-from .maximum_likelihood import START_CHOICES, rough_estimates
+from ..training.prepare import Training
 from .outcome import Progress
+from .parametric.maximum_likelihood import START_CHOICES, rough_estimates
 
 _WILDEST = 5  # a mixed logit whose utilities grew more than this over the logit's has run away
 

@@ -8,26 +8,26 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from ..analysis.population import doubts
 from ..data.columns import loaded
-from ..data.training import Training, prepare
+from ..display.progress import Listener
 from ..errors import InputError, warn_of
 from ..families.base import Family
 from ..families.catalogue import FAMILIES
-from ..families.network import NeuralFamily
+from ..families.parts.network import NeuralFamily
 from ..kernel.gpu import find_gpu
 from ..kernel.panel import Panel
-from ..manifest import Lineage, Manifest, Notice, Uncertainty
 from ..model import Model
-from ..progress import Listener
+from ..serving.population import doubts
 from ..spec.files import SpecSource, read_spec
 from ..spec.spec import Spec
+from ..stored.manifest import Lineage, Manifest, Notice, Uncertainty
+from ..training.prepare import Training, prepare
 from .baseline import find_baseline
-from .capabilities import capabilities, sensitivities, shape_warnings
-from .export import export
-from .maximum_likelihood import maximise
-from .minibatch import train
+from .export.capabilities import capabilities, sensitivities, shape_warnings
+from .export.graph import export
+from .neural.minibatch import train
 from .outcome import Outcome, Progress
+from .parametric.maximum_likelihood import maximise
 from .replicates import asymptotic, bootstrap, bootstrap_size
 from .scoring import Scores, score_parts
 

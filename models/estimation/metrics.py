@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from ..data.counting import count_distinct
-from ..data.training import Training
 from ..families.base import Family, Utility
 from ..kernel.draws import Draws
 from ..kernel.panel import Block, Panel
-from ..manifest import Metrics
+from ..stored.manifest import Metrics
+from ..training.prepare import Training
 
 _FRESH = 1  # with the seed, picks draws that training did not use
 _FEWEST_DRAWS, _MOST_DRAWS = 1024, 16384

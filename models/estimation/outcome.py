@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
+from ..display.progress import Listener
 from ..errors import Problem
-from ..manifest import Covariance, Diagnostics, Parameter
-from ..progress import Listener
-from .likelihood import Likelihood
+from ..stored.manifest import Covariance, Diagnostics, Parameter
+from .parametric.likelihood import Likelihood
 
 
 class Outcome(NamedTuple):

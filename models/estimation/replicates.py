@@ -6,15 +6,15 @@ import numpy as np
 import torch
 
 from ..data.counting import count_distinct
-from ..data.training import Training
-from ..families.network import NeuralFamily
 from ..families.parametric import ParametricFamily
+from ..families.parts.network import NeuralFamily
 from ..kernel.panel import Panel
-from ..manifest import Uncertainty
 from ..spec.spec import Spec
-from .likelihood import Likelihood
-from .minibatch import train
+from ..stored.manifest import Uncertainty
+from ..training.prepare import Training
+from .neural.minibatch import train
 from .outcome import Outcome, Progress
+from .parametric.likelihood import Likelihood
 
 BOOTSTRAP_REPLICATES = 7
 _MOST_EXACT = 50  # parameters

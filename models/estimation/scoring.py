@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.counting import ranks
-from ..data.training import Training
 from ..errors import FitError, Problem
 from ..families.base import Family
 from ..kernel.panel import Panel
-from ..manifest import Metrics
+from ..stored.manifest import Metrics
+from ..training.prepare import Training
 from .metrics import log_likelihoods, score, scoring_draws
 from .outcome import Outcome
 

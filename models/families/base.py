@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..errors import Problem
 from ..kernel.likelihood import panel_log_likelihood
 from ..kernel.panel import Batch
-from ..noise import NoiseKind
+from ..stored.noise import NoiseKind
 
 
 class Utility(NamedTuple):

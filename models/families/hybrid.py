@@ -2,13 +2,13 @@
 
 from torch import Tensor
 
-from ..data.training import Training
 from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.neural import HybridOptions
+from ..training.prepare import Training
 from .base import Baseline, Utility
 from .mdn_logit import MdnLogit
-from .residual import Residual
+from .parts.residual import Residual
 
 
 class Hybrid(MdnLogit):

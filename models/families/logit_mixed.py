@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.training import Training
 from ..kernel.panel import Batch
-from ..noise import NoiseKind
 from ..spec.options.base import Names
 from ..spec.options.parametric import LogitMixedOptions
+from ..stored.noise import NoiseKind
+from ..training.prepare import Training
 from .base import Baseline, Tastes, Utility, constant, for_each, legendre, positions, selection
 from .parametric import ParametricFamily
 

@@ -8,15 +8,15 @@ The draws belong to the person, and hold for all their alternatives and tasks. `
 import numpy as np
 from torch import Tensor
 
-from ..data.training import Training
 from ..kernel.panel import Batch
-from ..noise import NoiseKind
 from ..spec.options.base import Names
 from ..spec.options.neural import MaplOptions
-from .alternative_network import AlternativeNetwork, LinearScores, RegretNetwork
+from ..stored.noise import NoiseKind
+from ..training.prepare import Training
 from .base import Baseline, Utility
-from .mapl_draws import person_draws
-from .network import NeuralFamily
+from .parts.alternative_network import AlternativeNetwork, LinearScores, RegretNetwork
+from .parts.mapl_draws import person_draws
+from .parts.network import NeuralFamily
 
 _SMALLEST_SPREAD = 0.3  # to start from, in utility
 

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.training import Training
 from ..kernel.panel import Batch
-from ..noise import NoiseKind
 from ..spec.options.base import Names
 from ..spec.options.neural import MdnLogitOptions
+from ..stored.noise import NoiseKind
+from ..training.prepare import Training
 from .base import Baseline, Tastes, Utility, constant, signed
-from .mixture import Mixture, fan
-from .network import TraitNetwork
-from .taste_network import TasteNetwork
+from .parts.mixture import Mixture, fan
+from .parts.network import TraitNetwork
+from .parts.taste_network import TasteNetwork
 
 _SHAPES = {"negative": "negative_lognormal", "positive": "lognormal"}
 _SMALLEST_SPREAD = 0.3  # to start from, in a coefficient's own unit

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.training import Training
 from ..errors import Problem
-from ..noise import NoiseKind
 from ..spec.options.base import Names
 from ..spec.options.parametric import LOGNORMAL_SIGNS, MixedLogitOptions
+from ..stored.noise import NoiseKind
+from ..training.prepare import Training
 from .base import Baseline, Tastes, constant, for_each, positions, selection, signed
 from .mnl import SMALLEST_START, Mnl
 

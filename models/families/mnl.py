@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.training import Training
 from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.parametric import MnlOptions
+from ..training.prepare import Training
 from .base import Baseline, Tastes, Utility, constant, positions, selection
 from .parametric import ParametricFamily
 

@@ -5,13 +5,13 @@ V = x @ beta + network(x, z)
 
 from torch import Tensor
 
-from ..data.training import Training
 from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.neural import NeuralNetOptions
-from .alternative_network import AlternativeNetwork, LinearScores
+from ..training.prepare import Training
 from .base import Baseline, Utility
-from .network import NeuralFamily
+from .parts.alternative_network import AlternativeNetwork, LinearScores
+from .parts.network import NeuralFamily
 
 
 class NeuralNet(NeuralFamily):

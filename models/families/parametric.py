@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.training import Training
 from ..kernel.panel import Batch
 from ..spec.options.base import Names, Options
+from ..training.prepare import Training
 from .base import Family, is_indicator
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from ..data.training import Training
 from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.neural import TastenetOptions
+from ..training.prepare import Training
 from .base import Baseline, Tastes, Utility, signed
-from .network import TraitNetwork
-from .residual import Residual
-from .taste_network import TasteNetwork
+from .parts.network import TraitNetwork
+from .parts.residual import Residual
+from .parts.taste_network import TasteNetwork
 
 
 class Tastenet(TasteNetwork):

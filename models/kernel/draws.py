@@ -9,8 +9,8 @@ import scipy
 import torch
 from torch import Tensor
 
-from ..noise import NoiseKind, sobol_points
 from ..spec.estimation import DrawType
+from ..stored.noise import NoiseKind, sobol_points
 from .transfer import send
 
 _BITS = 23  # float32 holds the centre of each cell of this grid exactly

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..data.counting import ranked
-from ..data.training import Training
+from ..training.prepare import Training
 
 _MOST_PADDING = 1.25
 _CHUNK_ELEMENTS = {"cpu": 2**21, "cuda": 2**26}

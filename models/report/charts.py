@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..analysis.distribution import Histogram, Spread
-from ..manifest import CurvePoint
+from ..stored.manifest import CurvePoint
+from ..summaries.distribution import Histogram, Spread
 
 _BLUE = "#2b6cb0"
 _STYLE: Any = {

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ..analysis.coefficients import CoefficientsQuery, coefficients
-from ..analysis.elasticities import ElasticitiesQuery, elasticities
-from ..analysis.engine import Engine
-from ..analysis.focus import Focus
-from ..analysis.vot import VotQuery, value_of_time
 from ..errors import TooLargeError
+from ..queries.coefficients import CoefficientsQuery, coefficients
+from ..queries.elasticities import ElasticitiesQuery, elasticities
+from ..queries.parts.focus import Focus
+from ..queries.vot import VotQuery, value_of_time
+from ..serving.engine import Engine
 from ..spec.expressions import quote
 from . import charts
 from .page import render

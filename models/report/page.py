@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..display import number
+from ..display.text import number
 
 
 def percent(value: float | None) -> str:

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from .. import limits
-from ..analysis.focus import Focus
-from ..data.training import prepare
+from ..queries.parts.focus import Focus
 from ..spec.estimation import Device
 from ..spec.options import AnyOptions
 from ..spec.options.parametric import MixedLogitOptions, MnlOptions
 from ..spec.spec import Spec
+from ..training.prepare import prepare
 
 # (heterogeneity added so far, with the residual networks) to the model's label
 LADDER = {

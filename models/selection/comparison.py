@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..analysis.distribution import Histogram
-from ..display import Html
+from ..display.frames import comparison_frame
+from ..display.text import Html
 from ..errors import FitError
-from ..frames import comparison_frame
-from ..manifest import Metrics, Notice, Record
+from ..stored.manifest import Metrics, Notice, Record
+from ..summaries.distribution import Histogram
 from .candidates import LADDER, Candidates
 from .decomposition import Decomposition, decompose
 from .paired import Difference, paired

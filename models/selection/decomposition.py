@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..manifest import Record
+from ..stored.manifest import Record
 from .candidates import LADDER
 from .paired import Difference, paired
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ..analysis.focus import Focus
 from ..data.columns import loaded
+from ..display.progress import Listener
 from ..errors import FitError, TastemixError
 from ..estimation.fit import fit, fit_with_scores
 from ..model import Model
-from ..progress import Listener
+from ..queries.parts.focus import Focus
 from ..spec.files import SpecSource, read_spec
 from ..spec.spec import Spec
 from .candidates import Candidates

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy
 
-from ..analysis.uncertainty import LEVEL
-from ..manifest import Record
+from ..serving.uncertainty import LEVEL
+from ..stored.manifest import Record
 
 
 class Difference(Record):

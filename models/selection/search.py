@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from .. import limits
 from ..errors import FitError, InputError
-from ..manifest import Record
 from ..spec.section import Section
 from ..spec.spec import Spec
+from ..stored.manifest import Record
 
 _DEFAULT_SPACE: dict[str, list[Any]] = {
     "hidden": [[16], [32], [64], [32, 32], [64, 64]],

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet as pq
 
-from ...models.analysis.predict import check_columns
-from ...models.data.writing import WRITERS, write_parquet
 from ...models.errors import InputError, TastemixError
+from ...models.files.writing import WRITERS, write_parquet
+from ...models.queries.predict import check_columns
 from ...models.spec.labels import label_key, label_order
 from ..excerpts import StoredTable
 from ..jobs.fan_out import cancel_siblings, children, delegate, parent_of

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ...models.analysis.calibration import CalibrateQuery
 from ...models.estimation.fit import fit
 from ...models.model import Model
+from ...models.queries.calibration import CalibrateQuery
 from ...models.spec.spec import Spec
 from ..jobs.leases import Lease
 from ..jobs.requests import CalibrateRequest, FitRequest, TrainingRequest

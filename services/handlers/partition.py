@@ -12,9 +12,9 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from ...models.analysis.population import Rows, id_columns
 from ...models.data.keys import row_keys
 from ...models.data.table import Table
+from ...models.serving.population import Rows, id_columns
 from ...models.spec.data import DataSpec
 from ..excerpts import POSITION, StoredTable
 from ..storage import Files

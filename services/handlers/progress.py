@@ -2,7 +2,7 @@
 
 import time
 
-from ...models.progress import Listener
+from ...models.display.progress import Listener
 from ..jobs.leases import Lease, LeaseLostError
 
 _REPORT_SECONDS = 0.2

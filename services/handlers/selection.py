@@ -1,6 +1,6 @@
 """Search and compare, and the child jobs that do their fits."""
 
-from ...models.analysis.focus import Focus
+from ...models.queries.parts.focus import Focus
 from ...models.selection.comparison import Scored, combine
 from ...models.selection.fitting import assess, validation_loss
 from ...models.selection.search import Trial

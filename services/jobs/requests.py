@@ -5,20 +5,20 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import polars as pl
 from pydantic import Discriminator, Field, InstanceOf, Tag, WithJsonSchema, model_validator
 
-from ...models.analysis.calibration import CalibrateQuery, checked_targets
-from ...models.analysis.engine import Engine
-from ...models.analysis.per_task import TaskVotQuery, task_coefficients, task_values_of_time
-from ...models.analysis.population import Rows
-from ...models.analysis.predict import Layout, PredictQuery, predict
-from ...models.analysis.simulate import SimulateQuery, simulate
-from ...models.data.training import prepare
 from ...models.errors import InputError
-from ...models.manifest import Notice
+from ...models.queries.calibration import CalibrateQuery, checked_targets
+from ...models.queries.per_task import TaskVotQuery, task_coefficients, task_values_of_time
+from ...models.queries.predict import Layout, PredictQuery, predict
+from ...models.queries.simulate import SimulateQuery, simulate
 from ...models.selection.candidates import Candidates
 from ...models.selection.search import Search
+from ...models.serving.engine import Engine
+from ...models.serving.population import Rows
 from ...models.spec.estimation import Device
 from ...models.spec.section import Section
 from ...models.spec.spec import Spec
+from ...models.stored.manifest import Notice
+from ...models.training.prepare import prepare
 from ..cache import ModelCache
 from ..datasets import ID_PATTERN, Datasets
 from ..excerpts import StoredTable

@@ -11,7 +11,7 @@ from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from ...models.errors import InputError
-from ...models.manifest import Notice
+from ...models.stored.manifest import Notice
 from .. import datasets, registry
 from ..database import Database, Now, Page
 from ..errors import BusyError, ConflictError, NotFoundError

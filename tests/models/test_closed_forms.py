@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from tastemix.models import fit
-from tastemix.models.analysis.distribution import LEVELS, Ranked
+from tastemix.models.summaries.distribution import LEVELS, Ranked
 
 from ..surveys import LONG, MODES, UTILITIES, estimates, log_likelihood, long_table, probabilities, spec, wide_table
 

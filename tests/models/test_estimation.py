@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from scipy.differentiate import jacobian
 
 from tastemix.models import Spec, fit
-from tastemix.models.data.training import prepare
-from tastemix.models.estimation import likelihood, maximum_likelihood
-from tastemix.models.estimation.grid import GridLikelihood
-from tastemix.models.estimation.likelihood import KernelLikelihood
-from tastemix.models.estimation.logit import LogitLikelihood
+from tastemix.models.estimation.parametric import likelihood, maximum_likelihood
+from tastemix.models.estimation.parametric.grid import GridLikelihood
+from tastemix.models.estimation.parametric.likelihood import KernelLikelihood
+from tastemix.models.estimation.parametric.logit import LogitLikelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.panel import Panel
+from tastemix.models.training.prepare import prepare
 from tastemix.models.truths.survey import long_data, long_table
 
 from ..surveys import TRAITS, estimates, log_likelihood, spec, untrained, warnings, wide_table

@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tastemix.models import Model, Spec, TastemixError, fit
-from tastemix.models.analysis.per_task import TaskVotQuery, task_coefficients, task_values_of_time
-from tastemix.models.analysis.population import Rows
-from tastemix.models.data.training import prepare
-from tastemix.models.estimation.export import answer, default_inputs, export
+from tastemix.models.estimation.export.graph import answer, default_inputs, export
 from tastemix.models.families.catalogue import FAMILIES
 from tastemix.models.kernel import blocked, likelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.panel import Panel
-from tastemix.models.runtime import Runtime
+from tastemix.models.queries.per_task import TaskVotQuery, task_coefficients, task_values_of_time
+from tastemix.models.serving.population import Rows
+from tastemix.models.serving.runtime import Runtime
+from tastemix.models.training.prepare import prepare
 
 from ..conftest import fused_kernel
 from ..surveys import (

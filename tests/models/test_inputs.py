@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from tastemix.models import fit
-from tastemix.models.data.training import prepare
 from tastemix.models.kernel.panel import Panel
 from tastemix.models.spec.spec import Spec
+from tastemix.models.training.prepare import prepare
 
 from ..surveys import LONG, TRAITS, estimates, log_likelihood, long_table, probabilities, spec, wide_table
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.speed.gpu import plain_autograd as oracle
-from tastemix.models.analysis.mixing import PARTS, mix
 from tastemix.models.kernel import blocked, likelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.likelihood import panel_log_likelihood
+from tastemix.models.serving.mixing import PARTS, mix
 
 from ..conftest import fused_kernel
 

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from tastemix.models import FitError, InputError, TastemixWarning, fit
-from tastemix.models.data.check import check
 from tastemix.models.errors import Problem
+from tastemix.models.training.check import check
 
 from ..surveys import LONG, TRAITS, UTILITIES, long_table, spec, warnings, wide_table
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tastemix.models import fit
-from tastemix.models.families.mixture import Mixture
+from tastemix.models.families.parts.mixture import Mixture
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.truths.commuters import Commuters
 from tastemix.models.truths.survey import long_table

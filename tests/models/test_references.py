@@ -11,7 +11,7 @@ from benchmarks import swissmetro
 from benchmarks.common import ROOT, losses, with_model
 from benchmarks.speed.shapes import swissmetro_case
 from tastemix.models import fit
-from tastemix.models.estimation import likelihood
+from tastemix.models.estimation.parametric import likelihood
 
 from ..conftest import public_file, public_table
 from ..surveys import estimates, log_likelihood

@@ -10,8 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from tastemix.models import fit
-from tastemix.models.analysis.per_task import TaskVotQuery, task_coefficients, task_values_of_time
-from tastemix.models.analysis.population import Rows
+from tastemix.models.queries.per_task import TaskVotQuery, task_coefficients, task_values_of_time
+from tastemix.models.serving.population import Rows
 from tastemix.services.handlers.run import run_job
 from tastemix.services.jobs.leases import Lease
 

@@ -1,0 +1,1 @@
+"""Answers as people read them: data frames, text and progress bars."""

@@ -1,0 +1,1 @@
+"""Train a neural family on minibatches of people."""

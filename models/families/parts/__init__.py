@@ -1,0 +1,1 @@
+"""The networks, mixtures and draws that the neural families are built from."""

@@ -1,0 +1,1 @@
+"""What the queries are built from."""

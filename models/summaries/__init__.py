@@ -1,0 +1,1 @@
+"""Plain statistics of weighted values. They know nothing of models."""
