@@ -43,8 +43,8 @@ def run_job(services: Services, lease: Lease) -> None:
         raise  # the database's fault, not the job's: it will be tried again
     except Exception as error:
         logger.exception("Job %s failed.", lease.job)
-        # torch's CPU allocator raises a plain RuntimeError
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        # Torch's CPU allocator raises a plain runtime error, in other words on each platform.
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
             lease.fail("out_of_memory", "The worker ran out of memory. Use fewer rows, terms or draws.")
         elif isinstance(error, torch.AcceleratorError) or _CUDA_FAULT.search(str(error)):
             detail = "The GPU had a fault. The worker's log has details. To do without it, set estimation.device: cpu."
