@@ -1,6 +1,5 @@
 """Jobs as users see them: submit, look up, cancel."""
 
-import json
 import logging
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -78,7 +77,7 @@ class Jobs:
                 inserted = self._database.insert(Job).values(row).on_conflict_do_nothing().returning(Job)
                 job = session.scalar(inserted) or session.scalars(same_key).one()
             logger.info("Job %s was accepted.", job.id, extra={"fields": {"job_id": job.id, "kind": job.kind}})
-        if json.dumps(job.request) != json.dumps(document):
+        if idempotency_key and not _is_the_same(job, request):
             raise ConflictError(
                 "idempotency_key_reused", f"This Idempotency-Key belongs to job {job.id}, whose request differs."
             )
@@ -141,6 +140,15 @@ class Jobs:
             path, job.output = output_path(job), None
             self._orphans.abandon(session, folder := path.rpartition("/")[0])
         self._orphans.remove(folder)
+
+
+def _is_the_same(job: Job, request: AnyRequest) -> bool:
+    """Read the stored request again first, since a later release may have added fields to it."""
+    try:
+        stored = type(request).read(job.request)
+    except InputError:  # It is of another kind.
+        return False
+    return stored.model_dump_json() == request.model_dump_json()
 
 
 def output_path(job: Job) -> str:
