@@ -78,11 +78,13 @@ def synthetic(people: int, tasks: int) -> dict[str, list[Model]]:
     }
 
     def row(label: str, models: list[Model]) -> list[str]:
-        can = models[0].manifest.capabilities
+        capabilities = models[0].manifest.capabilities
         distance = (
-            " / ".join(f"{d:.2f}" for d in np.mean([*map(distances, models)], axis=0)) if can.coefficients else ""
+            " / ".join(f"{d:.2f}" for d in np.mean([*map(distances, models)], axis=0))
+            if capabilities.coefficients
+            else ""
         )
-        peaks = f"{sum(map(finds_every_peak, models))} of {len(models)}" if can.mixtures else ""
+        peaks = f"{sum(map(finds_every_peak, models))} of {len(models)}" if capabilities.mixtures else ""
         accuracy = np.mean([model.manifest.metrics["test"].accuracy for model in models])
         return [label, distance, peaks, f"{np.mean([losses(model)[0] for model in models]):.4f}", f"{accuracy:.1%}"]
 

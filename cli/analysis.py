@@ -203,7 +203,7 @@ def vot(
             say_json(answer)
             return
         tables = [answer | {"segments": []}, *[answer] * bool(answer["segments"])]
-        blocks = [text_table(answer_frame(one).drop("sd", "p25", "p75", "weight"), 3) for one in tables]
+        blocks = [text_table(answer_frame("vot", one).drop("sd", "p25", "p75", "weight"), 3) for one in tables]
         say("\n\n".join(text for text in [*blocks, answer["method"], answer["uncertainty"]] if text))
         _warn(answer["warnings"])
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import orjson
 import polars as pl
 
-from ..models.display.frames import Json, answer_frame, parameters_frame
+from ..models.display.frames import Json, Route, answer_frame, parameters_frame
 from ..models.display.text import Html, Text, summary
 from ..models.errors import warn_of
 from .connection import ServiceError
@@ -79,9 +79,12 @@ class RemoteModel:
 
     def summary(self) -> Text:
         manifest = self.describe()
-        can = manifest["capabilities"]
+        capabilities = manifest["capabilities"]
         exact = RemoteModel(self._client, manifest["model"], None)
-        return summary(manifest, exact.ask("coefficients") if can["coefficients"] or can["sensitivities"] else None)
+        return summary(
+            manifest,
+            exact.ask("coefficients") if capabilities["coefficients"] or capabilities["sensitivities"] else None,
+        )
 
     def report(self, **options: Any) -> Html:
         return Html(self._connection.send("GET", f"{self._path}/report", params=options).text)
@@ -103,10 +106,10 @@ class RemoteModel:
             body["history"] = _rows(body["history"])
         return body
 
-    def _summarised(self, route: str, table: Table, options: Json) -> Any:
+    def _summarised(self, route: Route, table: Table, options: Json) -> Any:
         answer = self.ask(route, table, **options)
         warn_of(answer["warnings"])
-        return returned(answer_frame(answer), kind_of(table) or self._frames)
+        return returned(answer_frame(route, answer), kind_of(table) or self._frames)
 
     def _by_task(self, route: str, table: Table, options: Json) -> Any:
         if is_id(table) or isinstance(table, list) or options.get("history") is not None:

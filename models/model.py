@@ -75,7 +75,7 @@ class Model:
 
     def calibrate(self, table: Any = None, **options: Any) -> "Model":
         """A copy whose predicted shares on the table meet the targets in `shares`."""
-        manifest, graph = calibrate(self.engine, self.graph, table, CalibrateQuery.read(options))
+        manifest, graph = calibrate(self.engine, table, CalibrateQuery.read(options))
         return Model(manifest, graph, self.engine.replicates, self.engine.training_table)
 
     def standalone(self) -> bytes:
@@ -88,8 +88,8 @@ class Model:
 
     def summary(self) -> Text:
         """The estimates, the fit and the warnings. With the training data, also how tastes are spread."""
-        can = self.engine.can
-        has_tastes = self.engine.training_table and (can.coefficients or can.sensitivities)
+        capabilities = self.engine.capabilities
+        has_tastes = self.engine.training_table and (capabilities.coefficients or capabilities.sensitivities)
         return summary(self.manifest.model_dump(), self.coefficients().model_dump() if has_tastes else None)
 
     def __repr__(self) -> str:

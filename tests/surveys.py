@@ -6,8 +6,10 @@ import numpy as np
 import onnxruntime
 import polars as pl
 
+from tastemix.models.estimation.choice_model import ChoiceModel
 from tastemix.models.families.base import Baseline
 from tastemix.models.families.catalogue import FAMILIES
+from tastemix.models.links.logit import Logit
 
 MODES = ["bus", "car", "walk"]
 
@@ -68,9 +70,9 @@ def spec(layout=WIDE, data=None, terms=None, **sections):
     return written
 
 
-def untrained(training):
+def untrained(training, link=None):
     options, baseline = training.spec.model, Baseline(-0.5 / training.term_scale, 0.3 / training.term_scale)
-    return FAMILIES[options.family](options, training.names, training, baseline)
+    return ChoiceModel(FAMILIES[options.family](options, training.names, training, baseline), link or Logit())
 
 
 def estimates(model, field="estimate"):

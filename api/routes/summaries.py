@@ -7,9 +7,9 @@ from fastapi import APIRouter, Request, Response
 
 from ...models.queries.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
 from ...models.queries.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
+from ...models.queries.parts.answer import Answer
 from ...models.queries.scenario import ScenarioAnswer, ScenarioQuery, scenario
 from ...models.queries.vot import RatioAnswer, VotQuery, WtpQuery, value_of_time, willingness_to_pay
-from ...models.serving.population import Answer
 from ...services.cache import Served
 from ...services.jobs.requests import Question
 from ..dependencies import JsonRoute

@@ -11,9 +11,10 @@ from fastapi import APIRouter, Request, Response
 
 from ...models.errors import InputError
 from ...models.files.writing import MEDIA_TYPES, WRITERS
+from ...models.queries.parts.answer import Answer, interval_method
 from ...models.queries.predict import Layout, PredictQuery, predict
 from ...models.queries.simulate import SimulateQuery, simulate
-from ...models.serving.population import Answer, Population, interval_method
+from ...models.serving.population import Population
 from ...models.stored.manifest import Notice, Record
 from ...services.cache import Served
 from ...services.jobs.requests import Question

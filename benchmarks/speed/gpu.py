@@ -1,6 +1,5 @@
 """The kernels and two whole fits on CUDA. `make gpu-checks` runs it."""
 
-import math
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +12,8 @@ from tastemix.models import fit
 from tastemix.models.kernel import blocked
 from tastemix.models.kernel.gpu import find_gpu
 from tastemix.models.kernel.likelihood import panel_log_likelihood
+from tastemix.models.kernel.plain import plain_log_likelihood
+from tastemix.models.links.logit import Logit
 
 from ..common import show
 from .families import spec_for
@@ -26,9 +27,8 @@ def plain_autograd(
     base: Tensor, loadings: Tensor, draws: Tensor, log_weights: Tensor | None, available: Tensor
 ) -> Tensor:
     """The likelihood as it is written on paper."""
-    utility = base[..., None] + loadings @ draws[:, None]
-    each = utility.masked_fill(~available[..., None], -math.inf).log_softmax(dim=2)[:, :, 0].sum(dim=1)
-    return (each + (-math.log(draws.shape[-1]) if log_weights is None else log_weights)).logsumexp(dim=1)
+    codes = torch.arange(base.shape[2], device=base.device).expand(base.shape)
+    return plain_log_likelihood(Logit(), base, loadings, draws, log_weights, available, codes)
 
 
 def seconds(work: Callable[[], object], kernel: str) -> float:

@@ -1,4 +1,4 @@
 """Reading, shaping and checking tables.
 
-Shapes: N tasks, J alternatives in a task, A attributes, C context columns, K terms, Z traits.
+Shapes: N tasks, J alternatives in a task, A attributes, C context columns, K terms, Z covariates.
 """

@@ -42,7 +42,7 @@ class Choices:
 
 
 def read_choices(grid: Grid, inputs: Inputs) -> Choices:
-    """Read what the model needs. Mistakes are left on the table, for the caller to raise with its own."""
+    """Read what the model needs."""
     tasks, needs = grid.tasks, inputs.needs(grid)
     check_cells(grid.available.size * len(inputs.attributes))
     attributes = np.empty((len(inputs.attributes), *grid.available.shape)).transpose(1, 2, 0)  # each in one piece

@@ -1,4 +1,4 @@
-"""From attributes and context to the terms that coefficients multiply and the traits that shape tastes.
+"""From attributes and context to the terms that coefficients multiply and the covariates that shape tastes.
 
 The same code runs on NumPy for training and on torch inside the exported graph.
 """
@@ -41,14 +41,14 @@ class Design:
         if len(self.parts) > limits.COEFFICIENTS:
             raise TooLargeError("too_large", f"A model may have at most {limits.COEFFICIENTS:,} coefficients.")
         self.coefficients = list(self.parts)
-        self._traits: dict[str, tuple[int, int | None]] = {}  # name to (context column, level's code)
+        self._covariates: dict[str, tuple[int, int | None]] = {}  # name to (context column, level's code)
         for position, column in enumerate(inputs.context):
             if column.characteristic and column.levels is None:
-                self._traits[column.name] = position, None
+                self._covariates[column.name] = position, None
             elif column.characteristic:
                 for code, level in list(enumerate(column.levels or []))[1:]:
-                    self._traits[f"{column.name}[{level}]"] = position, code
-        self.trait_names = list(self._traits)
+                    self._covariates[f"{column.name}[{level}]"] = position, code
+        self.covariate_names = list(self._covariates)
 
     def _levels(self, expression: Expression) -> list[str] | list[None]:
         if expression.category is None:
@@ -89,10 +89,10 @@ class Design:
             columns.append(sum(values[1:], values[0]))
         return xp.stack(columns, -1)
 
-    def traits(self, xp: Any, context: Array) -> Array:
+    def covariates(self, xp: Any, context: Array) -> Array:
         """[N,Z]: each number as it is, and a 0 or 1 for each level of a category but its first."""
-        positions = xp.asarray([position for position, _ in self._traits.values()], dtype=xp.int64)
-        codes = xp.asarray([-1 if code is None else code for _, code in self._traits.values()], dtype=xp.float64)
+        positions = xp.asarray([position for position, _ in self._covariates.values()], dtype=xp.int64)
+        codes = xp.asarray([-1 if code is None else code for _, code in self._covariates.values()], dtype=xp.float64)
         values = context[:, positions]
         return xp.where(codes < 0, values, flag(xp, values == codes, values))
 
@@ -100,7 +100,7 @@ class Design:
         return Arrays(np, self, choices.attributes, choices.context)
 
     def checked_terms(self, choices: Choices) -> np.ndarray:
-        """The terms of real tasks. One that is not finite is reported to their table."""
+        """The terms of real tasks. Those that are not finite are refused."""
         check_cells(choices.available.size * len(self.coefficients))
         (tasks, slots), count = choices.available.shape, len(self.coefficients)
         terms: np.ndarray = np.empty((tasks, slots, count))
@@ -112,14 +112,15 @@ class Design:
         if np.isfinite(terms).all():
             return terms
         broken: Mask = ~np.isfinite(terms).all(axis=1)
-        for position in np.flatnonzero(broken.any(axis=0)):
-            name = self.coefficients[position]
-            texts = ", ".join(dict.fromkeys(f"'{part.expression.text}'" for part in self.parts[name]))
-            choices.tasks.table.report(
-                "not_finite",
-                f"The term of {name} ({texts}) has no finite value in {choices.tasks.name(broken[:, position])}. "
-                "Look for a logarithm of 0 or a division by 0 on an available alternative.",
-            )
+        with choices.tasks.table.problems.together():
+            for position in np.flatnonzero(broken.any(axis=0)):
+                name = self.coefficients[position]
+                texts = ", ".join(dict.fromkeys(f"'{part.expression.text}'" for part in self.parts[name]))
+                choices.tasks.table.report(
+                    "not_finite",
+                    f"The term of {name} ({texts}) has no finite value in {choices.tasks.name(broken[:, position])}. "
+                    "Look for a logarithm of 0 or a division by 0 on an available alternative.",
+                )
         return terms
 
 

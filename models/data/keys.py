@@ -12,7 +12,7 @@ from .table import Table
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 
 
-def mix(keys: np.ndarray, other: Any) -> np.ndarray:
+def combine(keys: np.ndarray, other: Any) -> np.ndarray:
     """New keys from both, by the finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
     keys = (keys + 0x9E3779B97F4A7C15) ^ other
     keys = (keys ^ keys >> 30) * 0xBF58476D1CE4E5B9
@@ -31,7 +31,7 @@ def key_of(label: Any) -> int:
 def row_keys(table: Table, columns: list[str]) -> np.ndarray:
     keys = np.zeros(len(table), dtype=np.uint64)
     for name in columns:
-        keys = mix(keys, _keys(table.column(name)))
+        keys = combine(keys, _keys(table.column(name)))
     return keys
 
 

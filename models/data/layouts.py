@@ -18,8 +18,8 @@ def lay_out(whole: Table, data: DataSpec, known: list[str] | None, with_choices:
     """Filter the table and arrange it. `known` lists the only alternatives allowed, if there is such a list."""
     if not len(whole):
         raise InputError("no_rows", "The table has no rows.")
-    keep = whole.flags(data.filter, "filter") if data.filter else np.ones(len(whole), dtype=bool)
-    whole.raise_problems()
+    with whole.problems.together():
+        keep = whole.flags(data.filter, "filter") if data.filter else np.ones(len(whole), dtype=bool)
     if not keep.any():
         raise InputError("no_rows", f"The filter '{data.filter}' leaves no rows.")
     table = whole.take(keep)
@@ -64,9 +64,9 @@ def _wide(table: Table, data: DataSpec, with_choices: bool) -> Grid:
 
 
 def _long(table: Table, data: DataSpec, known: list[str] | None, with_choices: bool) -> Grid:
-    of_row = numbered(table, data.person + data.task)
-    names, of_alternative = _long_alternatives(table, data, known)
-    table.raise_problems()  # rows cannot be placed without their ids
+    with table.problems.together():  # Rows cannot be placed without their ids.
+        of_row = numbered(table, data.person + data.task)
+        names, of_alternative = _long_alternatives(table, data, known)
     tasks = Tasks(data, table, of_row, firsts(of_row))
     outside = names.index(data.outside_option) if data.outside_option else -1
     lacking = np.flatnonzero(np.bincount(of_row, of_alternative == outside) == 0) if outside >= 0 else of_row[:0]

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, Problem, some, suggest
+from ..errors import Problem, some, suggest
 from ..spec.expressions import parse, quote, uses_through
 from ..spec.labels import column_key, label_key
 from .columns import Column, Labels, open_source
+from .problems import Problems
 
 
 class Table:
@@ -19,7 +20,7 @@ class Table:
         self.source = open_source(table)
         self.variables = variables
         self.rows = np.arange(self.source.length)  # positions in the source
-        self.problems: list[Problem] = []
+        self.problems = Problems()
         self.unmatched: dict[str, Problem] = {}  # by text: comparisons that hold in no row
         self._headers: dict[str, list[str]] = defaultdict(list)
         for name in self.source.names:
@@ -177,12 +178,4 @@ class Table:
         return f"row {numbers[0]}" if len(numbers) == 1 else f"{len(numbers):,} rows ({some(numbers)})"
 
     def report(self, code: str, detail: str) -> None:
-        self.problems.append(Problem(code, detail))
-
-    def raise_problems(self) -> None:
-        """A missing column also looks empty, so missing columns are reported alone."""
-        if self.problems:
-            missing = [problem for problem in self.problems if problem.code == "unknown_column"]
-            error = InputError.of(missing or self.problems)
-            self.problems.clear()
-            raise error
+        self.problems.add(Problem(code, detail))

@@ -57,7 +57,6 @@ class Tasks:
         for role, names in (("task", self.data.task), ("person", self.data.person)):
             for name in names:
                 ids[role if len(names) == 1 else f"{role}_{name}"] = self.table.column(name).take(rows).series()
-        self.table.raise_problems()
         return pl.DataFrame(ids | columns, nan_to_null=True)
 
     def records(self) -> tuple[np.ndarray, list[dict[str, Any]]]:
@@ -67,7 +66,6 @@ class Tasks:
         if self.data.person:
             for record, person in zip(records, self.ids(self.data.person, order), strict=True):
                 record["person"] = person
-        self.table.raise_problems()
         return order, records
 
     def name(self, which: Mask) -> str:

@@ -1,17 +1,18 @@
 """Answers, as the routes give them in JSON, laid out as data frames. With `by`, the rows are the segments'."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 Json = dict[str, Any]
+Route = Literal["coefficients", "vot", "wtp", "elasticities", "scenario"]
 
 _PERCENTILES = {"p05": "0.05", "p25": "0.25", "p75": "0.75", "p95": "0.95"}
 
 
-def answer_frame(answer: Json) -> pl.DataFrame:
-    rows_of = next(rows for field, rows in _ROWS.items() if field in answer)
+def answer_frame(route: Route, answer: Json) -> pl.DataFrame:
+    rows_of = _ROWS[route]
     rows = []
     for part in answer["segments"] or [answer]:
         for row in rows_of(part):
@@ -93,9 +94,10 @@ def _scenario(part: Json) -> Iterator[Json]:
     yield row | _estimate("revenue_change", part["change"], "total_revenue")
 
 
-_ROWS: dict[str, Callable[[Json], Iterator[Json]]] = {
+_ROWS: dict[Route, Callable[[Json], Iterator[Json]]] = {
     "coefficients": _coefficients,
-    "overall": _ratios,
+    "vot": _ratios,
+    "wtp": _ratios,
     "elasticities": _elasticities,
     "scenario": _scenario,
 }

@@ -73,7 +73,9 @@ def summary(manifest: Json, tastes: Json | None) -> Text:
     if manifest["parameters"]:
         blocks.append(_estimates(manifest["parameters"]))
     if tastes and any(one["histogram"] for one in tastes["coefficients"].values()):
-        spreads = answer_frame(tastes).select("coefficient", "median", "mean", "sd", "p05", "p95", "share_positive")
+        spreads = answer_frame("coefficients", tastes).select(
+            "coefficient", "median", "mean", "sd", "p05", "p95", "share_positive"
+        )
         blocks.append(f"The {tastes['kind'].replace('_', ' ')} across people\n{text_table(spreads, 3)}")
     shown = ("choices", "log_likelihood", "marginal_log_likelihood", "rho_squared", "accuracy")
     parts = [{"part": part} | {name: one[name] for name in shown} for part, one in manifest["metrics"].items()]

@@ -1,6 +1,5 @@
 """From a table and a spec to a model."""
 
-from functools import partial
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -11,11 +10,11 @@ from threadpoolctl import ThreadpoolController
 from ..data.columns import loaded
 from ..display.progress import Listener
 from ..errors import InputError, warn_of
-from ..families.base import Family
 from ..families.catalogue import FAMILIES
 from ..families.parts.network import NeuralFamily
 from ..kernel.gpu import find_gpu
 from ..kernel.panel import Panel
+from ..links.catalogue import link_for
 from ..model import Model
 from ..serving.population import doubts
 from ..spec.files import SpecSource, read_spec
@@ -23,6 +22,7 @@ from ..spec.spec import Spec
 from ..stored.manifest import Lineage, Manifest, Notice, Uncertainty
 from ..training.prepare import Training, prepare
 from .baseline import find_baseline
+from .choice_model import ChoiceModel
 from .export.capabilities import capabilities, sensitivities, shape_warnings
 from .export.graph import export
 from .neural.minibatch import train
@@ -58,14 +58,15 @@ def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None)
     device = _device(training)
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(spec.estimation.seed)
-        family, outcome, scores, (replicates, uncertainty) = _estimate(training, device, progress)
+        fitted, outcome, scores, (replicates, uncertainty) = _estimate(training, device, progress)
 
     progress.begin("exporting", 0.95, 1)
-    graph = export(family, training)
+    family = fitted.family
+    graph = export(fitted, training)
     manifest = Manifest(
         spec=spec,
         inputs=training.design.inputs,
-        capabilities=capabilities(family, training),
+        capabilities=capabilities(fitted, training),
         parameters=outcome.parameters,
         covariance=outcome.covariance,
         uncertainty=uncertainty,
@@ -90,25 +91,30 @@ def _device(training: Training) -> torch.device:
 
 def _estimate(
     training: Training, device: torch.device, progress: Progress
-) -> tuple[Family, Outcome, Scores, tuple[np.ndarray | None, Uncertainty | None]]:
+) -> tuple[ChoiceModel, Outcome, Scores, tuple[np.ndarray | None, Uncertainty | None]]:
     options = training.spec.model
     progress.begin("starting values", 0, 0.05, ticks=20)
     dtype = torch.float32 if options.neural else torch.float64
     panels = {
         part: Panel(training, tasks, options.has_random_tastes, device, dtype) for part, tasks in training.parts.items()
     }
-    baseline, logit_log_likelihood = find_baseline(training, panels["train"], progress)
-    build: Any = partial(FAMILIES[options.family], options, training.names, training, baseline)
-    family = build()
+    baseline, logit_log_likelihood = find_baseline(training, link_for(training.spec), panels["train"], progress)
+
+    def build() -> ChoiceModel[Any]:
+        family = FAMILIES[options.family](options, training.names, training, baseline)
+        return ChoiceModel(family, link_for(training.spec))
+
+    model = build()
+    family = model.family
     if isinstance(family, NeuralFamily):
-        outcome = train(family, training, panels, progress)
+        outcome = train(model, training, panels, progress)
     else:
-        outcome = maximise(family, training, panels["train"], progress)
+        outcome = maximise(model, training, panels["train"], progress)
 
     progress.begin("scoring", 0.85, 0.95)
-    scores = score_parts(family, training, panels, outcome, logit_log_likelihood)
+    scores = score_parts(model, training, panels, outcome, logit_log_likelihood)
     if isinstance(family, NeuralFamily):
         replicates = bootstrap(build, training, panels, outcome, progress)
     else:
         replicates = asymptotic(family, training, outcome)
-    return family, outcome, scores, replicates or (None, None)
+    return model, outcome, scores, replicates or (None, None)

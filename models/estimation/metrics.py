@@ -5,13 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..data.counting import count_distinct
-from ..families.base import Family, Utility
+from ..families.base import Family
 from ..kernel.draws import Draws
 from ..kernel.panel import Block, Panel
 from ..stored.manifest import Metrics
 from ..training.prepare import Training
+from .choice_model import ChoiceModel
 
 _FRESH = 1  # with the seed, picks draws that training did not use
 _FEWEST_DRAWS, _MOST_DRAWS = 1024, 16384
@@ -21,12 +23,14 @@ _FEWEST_MARGINAL = 128
 _MARGINAL_SAVING = 8  # one choice alone needs far fewer draws than a person's whole sequence
 
 
-def _utilities(family: Family, panel: Panel, count: int, seed: int, dense: bool) -> Iterator[tuple[Block, Utility]]:
+def _blocks(model: ChoiceModel, panel: Panel, count: int, seed: int, dense: bool) -> Iterator[tuple[Block, Tensor]]:
+    """Yield each block with its noise."""
+    family = model.family
     count = count if family.noise else 1
     draws = Draws(family.noise, count, panel.units, (seed, _FRESH), panel.device)
-    per_cell = panel.buckets[0].batch.terms.shape[-1] + family.width + count * dense
+    per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(count) + count * dense
     for block in panel.chunks(2 * (draws.dimensions + family.draw_width) * count, per_cell):
-        yield block, family(block.batch, draws.noise(block.people).to(_precision(family, block)))
+        yield block, draws.noise(block.people).to(_precision(family, block))
 
 
 def _precision(family: Family, block: Block) -> torch.dtype:
@@ -34,24 +38,27 @@ def _precision(family: Family, block: Block) -> torch.dtype:
 
 
 @torch.no_grad()
-def log_likelihoods(family: Family, panel: Panel, count: int, seed: int) -> np.ndarray:
+def log_likelihoods(model: ChoiceModel, panel: Panel, count: int, seed: int) -> np.ndarray:
     """Each person's panel log-likelihood, times their weight on a scale that averages 1."""
     each, done = np.empty(panel.people), 0  # many small arrays between the large ones would fragment the heap
-    for block, utility in _utilities(family, panel, count, seed, dense=False):
-        values = utility.log_likelihood(block.batch, _precision(family, block)) * block.weight
+    for block, noise in _blocks(model, panel, count, seed, dense=False):
+        values = model(block.batch, noise, _precision(model.family, block)) * block.weight
         each[done : (done := done + len(values))] = values.cpu().numpy()
     return each
 
 
 @torch.no_grad()
-def _marginals(family: Family, panel: Panel, count: int, seed: int) -> tuple[np.ndarray, ...]:
+def _marginals(model: ChoiceModel, panel: Panel, count: int, seed: int) -> tuple[np.ndarray, ...]:
     """The tasks, the log-probability of each one's choice alone, and the likeliest slot."""
     found, done = tuple(np.empty(panel.choices, dtype) for dtype in (int, float, int)), 0
-    for block, (base, loadings, draws, log_weights, _) in _utilities(family, panel, count, seed, dense=True):
+    for block, noise in _blocks(model, panel, count, seed, dense=True):
+        base, loadings, draws, log_weights, _ = model.family(block.batch, noise)
         by_task = (block.batch.tasks, -1)
         base = base.masked_fill(~block.batch.available, -math.inf).unflatten(1, by_task)
         base = (base - base.amax(dim=2, keepdim=True)).flatten(1)[..., None].to(draws.dtype)
         utilities = (loadings.to(draws.dtype) @ draws).add_(base).unflatten(1, by_task)
+        codes = block.batch.codes.unflatten(1, by_task).flatten(0, 1)
+        utilities = model.link.adjusted(utilities.flatten(0, 1), codes).view_as(utilities)
         if log_weights is None:
             log_weights = torch.zeros_like(draws[:1, 0]).log_softmax(dim=1)
         odds = utilities.sub_(utilities.amax(dim=2, keepdim=True)).mul(math.log2(math.e)).exp2_()
@@ -77,10 +84,10 @@ def scoring_draws(part: str, panel: Panel, trained_with: int) -> int:
 
 
 def score(
-    family: Family, training: Training, panel: Panel, count: int, panel_log_likelihood: float, parameters: int
+    model: ChoiceModel, training: Training, panel: Panel, count: int, panel_log_likelihood: float, parameters: int
 ) -> Metrics:
-    count = max(count // _MARGINAL_SAVING, _FEWEST_MARGINAL) if family.has_equal_weights else count
-    tasks, log_chosen, likeliest = _marginals(family, panel, count, training.spec.estimation.seed)
+    count = max(count // _MARGINAL_SAVING, _FEWEST_MARGINAL) if model.family.has_equal_weights else count
+    tasks, log_chosen, likeliest = _marginals(model, panel, count, training.spec.estimation.seed)
     choices = training.choices
     weight = choices.weight[tasks]
     chosen, predicted = (choices.grid.alternative[tasks, slots] for slots in (training.chosen[tasks], likeliest))

@@ -12,6 +12,7 @@ from ..kernel.panel import Panel
 from ..spec.spec import Spec
 from ..stored.manifest import Uncertainty
 from ..training.prepare import Training
+from .choice_model import ChoiceModel
 from .neural.minibatch import train
 from .outcome import Outcome, Progress
 from .parametric.likelihood import Likelihood
@@ -77,7 +78,7 @@ def bootstrap_size(spec: Spec) -> int:
 
 
 def bootstrap(
-    build: Callable[[], NeuralFamily],
+    build: Callable[[], ChoiceModel[NeuralFamily]],
     training: Training,
     panels: dict[str, Panel],
     outcome: Outcome,
@@ -90,9 +91,10 @@ def bootstrap(
     for number in range(count):
         progress.next_round(f"bootstrap {number + 1} of {count}")
         weights = random.exponential(size=training.cluster.max() + 1)[training.cluster]
-        family = build()
-        train(family, training, panels | {"train": panels["train"].reweighted(weights)}, progress)
-        vectors.append(torch.nn.utils.parameters_to_vector(family.parameters()).detach().numpy())
+        model = build()
+        family = model.family
+        train(model, training, panels | {"train": panels["train"].reweighted(weights)}, progress)
+        vectors.append(torch.nn.utils.parameters_to_vector(model.parameters()).detach().numpy())
         estimates.append(family.estimates())
     for name, parameter in outcome.parameters.items():
         if name not in training.spec.fixed:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..data.counting import ranks
 from ..errors import FitError, Problem
-from ..families.base import Family
 from ..kernel.panel import Panel
 from ..stored.manifest import Metrics
 from ..training.prepare import Training
+from .choice_model import ChoiceModel
 from .metrics import log_likelihoods, score, scoring_draws
 from .outcome import Outcome
 
@@ -22,20 +22,22 @@ class Scores(NamedTuple):
     by_cluster: dict[str, np.ndarray]
 
 
-def score_parts(family: Family, training: Training, panels: dict[str, Panel], outcome: Outcome, logit: float) -> Scores:
+def score_parts(
+    model: ChoiceModel, training: Training, panels: dict[str, Panel], outcome: Outcome, logit: float
+) -> Scores:
     """`logit` is the multinomial logit's training log-likelihood."""
     terms, scores = panels["train"].buckets[0].batch.terms, Scores({}, {})
-    family = deepcopy(family).to(terms.device, terms.dtype).eval()
+    model = deepcopy(model).to(terms.device, terms.dtype).eval()
     for part, panel in panels.items():
         count = scoring_draws(part, panel, outcome.diagnostics.draws or 1)
-        each = log_likelihoods(family, panel, count, training.spec.estimation.seed) * panel.weight_scale
+        each = log_likelihoods(model, panel, count, training.spec.estimation.seed) * panel.weight_scale
         value = float(each.sum())
         if not np.isfinite(value):
             raise FitError("not_finite", f"The {part} likelihood is not finite. Check for extreme values.")
         if part == "train" and outcome.maximum is not None:
             _check_maximum(outcome, value, logit, panel.weight_scale)
             value = outcome.maximum
-        scores.metrics[part] = score(family, training, panel, count, value, outcome.free_parameters)
+        scores.metrics[part] = score(model, training, panel, count, value, outcome.free_parameters)
         scores.by_cluster[part] = np.bincount(ranks(training.cluster[panel.first_tasks]), each)
     return scores
 

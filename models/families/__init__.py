@@ -1,4 +1,4 @@
-"""One torch module per family. Each turns people's terms, traits and noise into the kernel's four tensors.
+"""One torch module per family. Each turns people's terms, covariates and noise into the kernel's four tensors.
 
 Shapes are those of `kernel`.
 """

@@ -8,44 +8,37 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import Problem
-from ..kernel.likelihood import panel_log_likelihood
 from ..kernel.panel import Batch
 from ..stored.noise import NoiseKind
 
 
 class Utility(NamedTuple):
-    """V[P,M,R] = base + loadings @ draws."""
+    """V[P,M,R] = base + loadings @ factors."""
 
     base: Tensor  # [P,M]
     loadings: Tensor  # [P,M,F]
-    draws: Tensor  # [B,F,R]
+    factors: Tensor  # [B,F,R]
     log_weights: Tensor | None = None  # [B,R], normalised; None where draws weigh the same
     described: dict[str, Tensor] | None = None  # further outputs of the exported graph
 
-    def log_likelihood(self, batch: Batch, precision: torch.dtype) -> Tensor:
-        base, loadings, available = (
-            tensor.unflatten(1, (batch.tasks, -1)) for tensor in (self.base, self.loadings, batch.available)
-        )
-        return panel_log_likelihood(base, loadings, self.draws, self.log_weights, available, precision)
 
-
-class Tastes(NamedTuple):
-    """coefficients[B,K,R] = centre + spread @ draws."""
+class Coefficients(NamedTuple):
+    """coefficients[B,K,R] = centre + spread @ factors."""
 
     centre: Tensor  # [B,K]
     spread: Tensor  # [B,K,F]
-    draws: Tensor  # [B,F,R]
+    factors: Tensor  # [B,F,R]
     log_weights: Tensor | None = None
 
     @staticmethod
-    def certain(centre: Tensor) -> "Tastes":
-        return Tastes(centre, centre.new_zeros(1, centre.shape[1], 1), centre.new_zeros(1, 1, 1))
+    def certain(centre: Tensor) -> "Coefficients":
+        return Coefficients(centre, centre.new_zeros(1, centre.shape[1], 1), centre.new_zeros(1, 1, 1))
 
     def of(self, terms: Tensor, **described: Tensor) -> Utility:
         """The utility that is linear in `terms`."""
         described |= {"coefficient_base": self.centre, "coefficient_loadings": self.spread}
         base = (terms @ self.centre.unsqueeze(2)).squeeze(2)
-        return Utility(base, terms @ self.spread, self.draws, self.log_weights, described)
+        return Utility(base, terms @ self.spread, self.factors, self.log_weights, described)
 
 
 class Baseline(NamedTuple):
@@ -68,7 +61,7 @@ class Family(nn.Module):
         super().__init__()
         self.warnings: list[Problem] = []
         self.mixture_shapes: dict[str, str] = {}  # coefficient to the distribution of its components
-        self.steady: set[str] = set()  # coefficients that take one value, or one per class
+        self.nonrandom: set[str] = set()  # coefficients that take one value, or one per class
         self.safe_denominators: set[str] = set()  # random ones that a ratio can be divided by and keep its mean
 
     @property

@@ -20,4 +20,4 @@ class Hybrid(MdnLogit):
         self.width, self.mixture_shapes = self.residual.width, {}
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        return self.residual(self.tastes(self.mixture(batch.traits), noise).of(batch.terms), batch)
+        return self.residual(self.tastes(self.mixture(batch.covariates), noise).of(batch.terms), batch)

@@ -14,7 +14,7 @@ from ..spec.options.base import Names
 from ..spec.options.parametric import LogitMixedOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Tastes, Utility, constant, for_each, legendre, positions, selection
+from .base import Baseline, Coefficients, Utility, constant, for_each, legendre, positions, selection
 from .parametric import ParametricFamily
 
 _REACH = 3  # default bounds lie this many of the mixed logit's spreads from its mean
@@ -28,9 +28,9 @@ class LogitMixed(ParametricFamily):
     def __init__(self, options: LogitMixedOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training)
         self.options, random = options, options.supports(names)
-        self.varying, self.steady = len(random), set(names.coefficients) - set(random)
+        self.varying, self.nonrandom = len(random), set(names.coefficients) - set(random)
         self.draw_width = self.varying * (options.order + 3)
-        plain = [name for name in names.coefficients if name in self.steady]
+        plain = [name for name in names.coefficients if name in self.nonrandom]
         self.plain_parameters, self.plain_targets = (positions(plain, self.names), selection(plain, names.coefficients))
         self.shape_parameters = positions(options.shape_parameters(names), self.names)
         self.may_diverge = set(options.shape_parameters(names))
@@ -40,7 +40,7 @@ class LogitMixed(ParametricFamily):
         middle, half = np.zeros((2, len(names.coefficients)))
         for position, name in enumerate(names.coefficients):
             mean, unit = baseline.mean[position], 1 / training.term_scale[position]
-            if name in self.steady:
+            if name in self.nonrandom:
                 self.start[name], self.units[name] = mean, unit
                 continue
             reach = _REACH * max(baseline.sd[position], _SMALLEST_SPREAD * unit)
@@ -73,8 +73,10 @@ class LogitMixed(ParametricFamily):
         point = ((noise * self.options.grid).floor() + 0.5) * (2 / self.options.grid) - 1
         alpha = self.theta[:, self.shape_parameters].unsqueeze(1).to(point.dtype)
         log_weights = (for_each(alpha, point) @ self.shapes(point)).squeeze(1).log_softmax(dim=1)
-        centre = self.middle + self.theta[:, self.plain_parameters] @ self.plain_targets if self.steady else self.middle
-        return Tastes(centre, self.spread, point, log_weights).of(batch.terms)
+        centre = (
+            self.middle + self.theta[:, self.plain_parameters] @ self.plain_targets if self.nonrandom else self.middle
+        )
+        return Coefficients(centre, self.spread, point, log_weights).of(batch.terms)
 
 
 def _within_sign(mean: float, reach: float, sign: str | None) -> tuple[float, float]:

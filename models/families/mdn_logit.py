@@ -12,9 +12,9 @@ from ..spec.options.base import Names
 from ..spec.options.neural import MdnLogitOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Tastes, Utility, constant, signed
+from .base import Baseline, Coefficients, Utility, constant, signed
 from .parts.mixture import Mixture, fan
-from .parts.network import TraitNetwork
+from .parts.network import CovariateNetwork
 from .parts.taste_network import TasteNetwork
 
 _SHAPES = {"negative": "negative_lognormal", "positive": "lognormal"}
@@ -33,7 +33,7 @@ class MdnLogit(TasteNetwork):
         self.signs_draws, self.signs_means = bool(self.draw_direction.any()), bool(self.mean_direction.any())
         self.safe_denominators = {name for name, sign in self.signs.items() if sign in _SHAPES}
         self.mixture_shapes = {name: _SHAPES.get(sign or "", "normal") for name, sign in self.signs.items()}
-        self.network = TraitNetwork(training, options.hidden, self._start(lognormal))
+        self.network = CovariateNetwork(training, options.hidden, self._start(lognormal))
 
     def _start(self, lognormal: np.ndarray) -> np.ndarray:
         """Components that fan out round the baseline's mean and together have about its spread."""
@@ -54,14 +54,14 @@ class MdnLogit(TasteNetwork):
         return ("uniform",) * (self.mixtures * each) + ("normal",) * (self.varying * each)
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        mixture = self.mixture(batch.traits)
+        mixture = self.mixture(batch.covariates)
         return self.tastes(mixture, noise).of(batch.terms, **({} if self.training else self._described(mixture)))
 
-    def mixture(self, traits: Tensor) -> Mixture:
-        mixture = Mixture.from_outputs(self.network(traits), self.varying)
+    def mixture(self, covariates: Tensor) -> Mixture:
+        mixture = Mixture.from_outputs(self.network(covariates), self.varying)
         return mixture._replace(means=signed(mixture.means, self.mean_direction)) if self.signs_means else mixture
 
-    def tastes(self, mixture: Mixture, noise: Tensor) -> Tastes:
+    def tastes(self, mixture: Mixture, noise: Tensor) -> Coefficients:
         uniform, normal = noise.split([self.noise.count("uniform"), self.noise.count("normal")], dim=1)
         if self._blends:
             draws, log_weights = mixture.blend(uniform, normal, self.options.temperature)
@@ -69,7 +69,7 @@ class MdnLogit(TasteNetwork):
             draws, log_weights = (mixture.weighted_sample if self.training else mixture.sample)(uniform, normal)
         if self.signs_draws:
             draws = signed(draws, self.draw_direction)
-        return Tastes(self.centre(), self.selection, draws, log_weights)
+        return Coefficients(self.centre(), self.selection, draws, log_weights)
 
     def _described(self, mixture: Mixture) -> dict[str, Tensor]:
         """The mixture in the user's units; for a lognormal coefficient, that of the log of its size."""

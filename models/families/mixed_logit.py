@@ -17,7 +17,7 @@ from ..spec.options.base import Names
 from ..spec.options.parametric import LOGNORMAL_SIGNS, MixedLogitOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Tastes, constant, for_each, positions, selection, signed
+from .base import Baseline, Coefficients, constant, for_each, positions, selection, signed
 from .mnl import SMALLEST_START, Mnl
 
 
@@ -36,7 +36,7 @@ class MixedLogit(Mnl):
         self.is_triangular = constant((shapes == "triangular")[:, None], torch.bool)
         self.log_sign = constant([[LOGNORMAL_SIGNS.get(shape, 0.0)] for shape in shapes])  # 0 if not lognormal
         self.identity = constant(np.eye(len(names.coefficients))[None])
-        self.steady -= set(random)
+        self.nonrandom -= set(random)
         self.linked = [name for name in random if f"{name}.sigma" not in self.names]
         self.correlations = {f"{pair[1]}.corr.{pair[0]}": pair for pair in combinations(self.linked, 2)}
         self.draw_width = 3 * len(random) * bool(self.log_sign.any() or self.cost)
@@ -65,23 +65,23 @@ class MixedLogit(Mnl):
         size = len(self.distributions)
         return (theta[:, self.cholesky_parameters] * self.cholesky_mask).reshape(-1, size, size)
 
-    def tastes(self, location: Tensor, noise: Tensor) -> Tastes:
+    def tastes(self, location: Tensor, noise: Tensor) -> Coefficients:
         if "uniform" in self.noise:
             centred = 2 * noise - 1
             peaked = centred.sign() * (1 - (1 - centred.abs()).clamp(min=0).sqrt())
             noise = torch.where(self.is_uniform, centred, torch.where(self.is_triangular, peaked, noise))
         cholesky = self.cholesky(self.theta)
         if not LOGNORMAL_SIGNS.keys() & self.distributions.values():
-            return Tastes(location, self.selection @ cholesky, noise)  # so no draw needs a gradient
+            return Coefficients(location, self.selection @ cholesky, noise)  # so no draw needs a gradient
         draws = signed(_affine(location[:, self.random], cholesky, noise), self.log_sign.to(noise.dtype))
-        return Tastes(torch.where(self.is_random, 0.0, location), self.selection, draws)
+        return Coefficients(torch.where(self.is_random, 0.0, location), self.selection, draws)
 
-    def from_wtp(self, tastes: Tastes) -> Tastes:
+    def from_wtp(self, tastes: Coefficients) -> Coefficients:
         if self.cost not in self.distributions:
             return super().from_wtp(tastes)
         centre, spread, draws, _ = tastes
         values = _affine(centre, spread, draws)
-        return Tastes(centre.new_zeros(1, centre.shape[1]), self.identity, values * self.cost_scale(values))
+        return Coefficients(centre.new_zeros(1, centre.shape[1]), self.identity, values * self.cost_scale(values))
 
     def signs(self, theta: np.ndarray) -> np.ndarray:
         """The noise is symmetric, so a column of L can change sign. Make each diagonal entry positive."""

@@ -13,7 +13,7 @@ from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.parametric import MnlOptions
 from ..training.prepare import Training
-from .base import Baseline, Tastes, Utility, constant, positions, selection
+from .base import Baseline, Coefficients, Utility, constant, positions, selection
 from .parametric import ParametricFamily
 
 SMALLEST_START = 0.05  # in utility, for a coefficient whose size something is divided by or takes the log of
@@ -24,14 +24,14 @@ class Mnl(ParametricFamily):
         super().__init__(options, names, training)
         self.coefficients, self.shifts = names.coefficients, options.shifts(names)
         self.location_names = dict(zip(names.coefficients, options.locations(names), strict=True))
-        pairs = [(name, trait) for name, traits in self.shifts.items() for trait in traits]
+        pairs = [(name, covariate) for name, covariates in self.shifts.items() for covariate in covariates]
         self.locations = positions(self.location_names.values(), self.names)
-        self.shift_parameters = positions([f"{name}.{trait}" for name, trait in pairs], self.names)
-        self.shift_traits = positions([trait for _, trait in pairs], names.traits)
+        self.shift_parameters = positions([f"{name}.{covariate}" for name, covariate in pairs], self.names)
+        self.shift_covariates = positions([covariate for _, covariate in pairs], names.covariates)
         self.shift_targets = selection([name for name, _ in pairs], names.coefficients)
         self.cost = options.wtp_space
         self.is_cost = constant([name == self.cost for name in names.coefficients], torch.bool)
-        self.steady = set(names.coefficients) - set(self.shifts)
+        self.nonrandom = set(names.coefficients) - set(self.shifts)
 
         means, units = baseline.mean, 1 / training.term_scale
         if self.cost:
@@ -47,13 +47,13 @@ class Mnl(ParametricFamily):
     def place(self, coefficient: str, start: float, unit: float) -> None:
         location = self.location_names[coefficient]
         self.start[location], self.units[location] = start, unit
-        for trait in self.shifts.get(coefficient, []):
-            self.units[f"{coefficient}.{trait}"] = unit * self.trait_units[trait]
+        for covariate in self.shifts.get(coefficient, []):
+            self.units[f"{coefficient}.{covariate}"] = unit * self.covariate_units[covariate]
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
         location = self.theta[:, self.locations]
         if self.shifts:
-            shifts = self.theta[:, self.shift_parameters] * batch.traits[:, self.shift_traits]
+            shifts = self.theta[:, self.shift_parameters] * batch.covariates[:, self.shift_covariates]
             location = location + shifts @ self.shift_targets
         tastes = self.tastes(location, noise)
         return (self.from_wtp(tastes) if self.cost else tastes).of(batch.terms)
@@ -61,13 +61,13 @@ class Mnl(ParametricFamily):
     def regressors(self, batch: Batch) -> Tensor:
         if not self.shifts:
             return batch.terms
-        shifted = batch.terms[..., self.shift_targets.argmax(dim=1)] * batch.traits[:, None, self.shift_traits]
+        shifted = batch.terms[..., self.shift_targets.argmax(dim=1)] * batch.covariates[:, None, self.shift_covariates]
         return torch.cat([batch.terms, shifted], dim=2)
 
-    def tastes(self, location: Tensor, noise: Tensor) -> Tastes:
-        return Tastes.certain(location)
+    def tastes(self, location: Tensor, noise: Tensor) -> Coefficients:
+        return Coefficients.certain(location)
 
-    def from_wtp(self, tastes: Tastes) -> Tastes:
+    def from_wtp(self, tastes: Coefficients) -> Coefficients:
         scale = self.cost_scale(tastes.centre.unsqueeze(2))
         return tastes._replace(centre=tastes.centre * scale.squeeze(2), spread=tastes.spread * scale)
 

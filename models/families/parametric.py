@@ -23,9 +23,9 @@ class ParametricFamily(Family):
         self.may_diverge: set[str] = set()  # logits whose running off only takes a probability to 0 or 1
         self.correlations: dict[str, tuple[str, str]] = {}  # those among the derived quantities, and their pairs
         self.reported: dict[str, float] = {}  # settings to show among the parameters
-        traits = training.traits[training.parts["train"]]
-        plain = (np.ptp(traits, axis=0) == 0) | is_indicator(traits)
-        self.trait_units = dict(zip(names.traits, 1 / np.where(plain, 1, traits.std(axis=0)), strict=True))
+        covariates = training.covariates[training.parts["train"]]
+        plain = (np.ptp(covariates, axis=0) == 0) | is_indicator(covariates)
+        self.covariate_units = dict(zip(names.covariates, 1 / np.where(plain, 1, covariates.std(axis=0)), strict=True))
 
     def vector(self, values: dict[str, float], otherwise: float) -> np.ndarray:
         return np.array([values.get(name, otherwise) for name in self.names], dtype=float)

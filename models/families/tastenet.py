@@ -13,8 +13,8 @@ from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.neural import TastenetOptions
 from ..training.prepare import Training
-from .base import Baseline, Tastes, Utility, signed
-from .parts.network import TraitNetwork
+from .base import Baseline, Coefficients, Utility, signed
+from .parts.network import CovariateNetwork
 from .parts.residual import Residual
 from .parts.taste_network import TasteNetwork
 
@@ -24,13 +24,13 @@ class Tastenet(TasteNetwork):
         super().__init__(options, names, training, baseline)
         self.safe_denominators = {name for name, sign in self.signs.items() if sign}
         start = self.start_before(lambda size: size + np.log(-np.expm1(-size)))
-        self.network = TraitNetwork(training, options.hidden, start)
+        self.network = CovariateNetwork(training, options.hidden, start)
         self.residual = None
         if options.residual:
             self.residual = Residual(options, training, len(self.signs), scaling=True, personal=False)
             self.is_linear, self.width = False, self.residual.width
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        values = signed(self.network(batch.traits), self.direction, softplus)
-        linear = Tastes(self.centre(), self.selection, values).of(batch.terms)
+        values = signed(self.network(batch.covariates), self.direction, softplus)
+        linear = Coefficients(self.centre(), self.selection, values).of(batch.terms)
         return self.residual(linear, batch) if self.residual else linear

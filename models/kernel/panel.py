@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     """What a family sees of some people."""
 
     terms: Tensor  # [P,M,K]
-    traits: Tensor  # [P,Z]
+    covariates: Tensor  # [P,Z]
     codes: Tensor  # [P,M], which alternative each is
     available: Tensor  # [P,M]
     tasks: int  # T
@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
     def double(self) -> "Block":
         return self._replace(
-            batch=self.batch._replace(terms=self.batch.terms.double(), traits=self.batch.traits.double())
+            batch=self.batch._replace(terms=self.batch.terms.double(), covariates=self.batch.covariates.double())
         )
 
     def take(self, which: slice | Tensor) -> "Block":
@@ -91,7 +91,7 @@ class Panel:
         cells = index[..., None] * available.shape[-1] + slots
         batch = Batch(
             by_cell(training.terms),
-            tensor(training.traits[index[:, 0]]),
+            tensor(training.covariates[index[:, 0]]),
             by_cell(choices.codes),
             tensor(np.arange(width) < offered[..., None]).flatten(1, 2),
             index.shape[1],

@@ -17,7 +17,8 @@ from ..serving.engine import Engine, in_chunks
 from ..serving.population import Population, distinct_rows, read_population
 from ..spec.labels import label_key
 from ..stored.graphs import with_default
-from ..stored.manifest import Calibration, Manifest
+from ..stored.manifest import FORMAT_VERSION, Calibration, Manifest
+from .parts.substitution import diversion_matrix
 
 _SUM_TOLERANCE = 5e-5
 _MET = 1e-6
@@ -74,12 +75,13 @@ def _check_availability(choices: Choices, targets: dict[int, float]) -> None:
         raise InputError("impossible_targets", f"shares: the target for {names} is {target:.4%}, but {reason}.")
 
 
-def calibrate(engine: Engine, graph: bytes, table: Any, query: CalibrateQuery) -> tuple[Manifest, bytes]:
+def calibrate(engine: Engine, table: Any, query: CalibrateQuery) -> tuple[Manifest, bytes]:
     choices, targets = checked_targets(engine, table, query)
     names = [choices.grid.names[code] for code in targets]
     inputs, earlier = _listing(engine.inputs, names), engine.manifest.calibration
     start = np.array([*((earlier.offsets if earlier else {}).get(name, 0.0) for name in inputs.alternatives), 0.0])
-    manifest = engine.manifest.model_copy(update={"calibration": None}, deep=True)
+    manifest = engine.manifest.model_copy(update={"calibration": None, "format_version": FORMAT_VERSION}, deep=True)
+    graph = engine.graph
     manifest.inputs = inputs
     engine = Engine(manifest, with_default(graph, "offsets", start), engine.replicates, None)
     choices = replace(choices, inputs=inputs, codes=inputs.codes_in(choices.grid))
@@ -135,21 +137,28 @@ class _Shares:
     def __call__(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         engine, choices, size = self._engine, self._choices, len(offsets)
 
-        def work(tasks: np.ndarray) -> np.ndarray:
-            """The weighted sum of E[P_i P_j]. Its rows sum to the demands."""
-            each, log_weights = engine.run(("probabilities_by_draw", "log_weights"), choices, tasks, offsets=offsets)
-            weighted = each / each.shape[2] if engine.can.equal_weights else each * np.exp(log_weights)[:, None]
-            products, codes = weighted @ each.mT, choices.codes[tasks] % size
-            engine.check_finite(choices, tasks, products)
-            cells = codes[:, :, None] * size + codes[:, None, :]
-            return np.bincount(cells.ravel(), (products * choices.weight[tasks, None, None]).ravel(), size**2)
+        def work(tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """Sum the demands, and the diversions -dP_i/dV_j, by alternative."""
+            outputs = ("probabilities", "substitutes", "log_weights")
+            probabilities, substitutes, log_weights = engine.run(outputs, choices, tasks, offsets=offsets)
+            diversions = diversion_matrix(substitutes * np.exp(log_weights)[:, None, None], substitutes)
+            engine.check_finite(choices, tasks, diversions)
+            weight = choices.weight[tasks, None]
+            codes = choices.codes[tasks] % size
+            pairs = codes[:, :, None] * size + codes[:, None, :]
+            return (
+                np.bincount(codes.ravel(), (probabilities * weight).ravel(), size),
+                np.bincount(pairs.ravel(), (diversions * weight[..., None]).ravel(), size**2).reshape(size, size),
+            )
 
-        products = np.zeros(size**2)
-        for part in in_chunks(work, self._tasks, engine.elements(choices.available.shape[1])):
-            products += part
-        products = products.reshape(size, size) / choices.weight[self._tasks].sum()
-        shares = products.sum(axis=1)
-        return shares[self.free], (np.diag(shares) - products)[np.ix_(self.free, self.free)]
+        demands = np.zeros(size)
+        diversions = np.zeros((size, size))
+        for demand, diversion in in_chunks(work, self._tasks, engine.elements(choices.available.shape[1])):
+            demands += demand
+            diversions += diversion
+        slopes = np.diag(diversions.sum(axis=1)) - diversions  # An alternative gains what the others lose.
+        whole = choices.weight[self._tasks].sum()
+        return demands[self.free] / whole, slopes[np.ix_(self.free, self.free)] / whole
 
 
 def _solve(

@@ -11,16 +11,16 @@ from .. import limits
 from ..data.choices import Choices
 from ..errors import InputError
 from ..serving.engine import Engine, joined
-from ..serving.population import Answer, check_reply_size, distinct_rows, read_population, warnings_for
+from ..serving.population import check_reply_size, distinct_rows, read_population, warnings_for
 from ..serving.profiles import Profiles
 from ..serving.segments import Segment, SummaryQuery, segments
 from ..serving.slopes import find_attribute, own_slopes, per_draw
 from ..serving.tastes import History, Tastes, id_key
-from ..serving.uncertainty import with_intervals
 from ..spec.estimation import Seed
 from ..stored.manifest import Notice, Record
 from ..summaries.differences import Differences, differences
 from ..summaries.distribution import Distribution, Ranked, Spread
+from .parts.answer import Answer, with_intervals
 from .predict import PredictQuery, weighting_shares
 
 Shares = Callable[[Engine, Choices], np.ndarray]
@@ -59,6 +59,8 @@ class TaskMixtures(Record):
 
 
 class CoefficientsAnswer(CoefficientsSummary, Answer):
+    route = "coefficients"
+
     kind: Literal["coefficients", "marginal_utilities"]
     segments: list[CoefficientsSegment]
     differences: dict[str, Differences | None]
@@ -72,7 +74,7 @@ class CoefficientsAnswer(CoefficientsSummary, Answer):
 
 
 def coefficients(engine: Engine, table: Any, query: CoefficientsQuery) -> CoefficientsAnswer:
-    linear = bool(engine.can.coefficients)
+    linear = bool(engine.capabilities.coefficients)
     choices = read_population(engine, table, query, tastes_only=linear)
     groups = segments(choices, query.by)
     history = None if query.history is None else History(engine, choices, query.history, query)
@@ -86,7 +88,7 @@ def coefficients(engine: Engine, table: Any, query: CoefficientsQuery) -> Coeffi
 
     answer = with_intervals(engine, estimate, query.uncertainty)
     per_row = isinstance(table, list) and not history if query.per_row is None else query.per_row
-    if per_row and engine.can.mixtures:
+    if per_row and engine.capabilities.mixtures:
         answer.mixtures = _mixtures(engine, choices)
     answer.warnings += warnings_for(engine, choices)
     return answer.with_method(engine, query)
@@ -97,8 +99,8 @@ class Quantities:
 
     def __init__(self, engine: Engine, choices: Choices, history: History | None, shares: Shares) -> None:
         self._choices, self._tastes = choices, Tastes(engine, choices, history)
-        self._linear = bool(engine.can.coefficients)
-        self.names = engine.can.coefficients or list(engine.can.sensitivities)
+        self._linear = bool(engine.capabilities.coefficients)
+        self.names = engine.capabilities.coefficients or list(engine.capabilities.sensitivities)
         if not self.names:
             raise InputError("unknown_attribute", "This model has no coefficients, and no attribute with a slope.")
         self.profiles, self.splits = (
@@ -163,7 +165,6 @@ class Quantities:
         """Where a value differs between a person's tasks or alternatives, a sample is its mean over them."""
         choices, profiles = self._choices, self.profiles
         data, people = choices.tasks.data, choices.people()
-        choices.tasks.table.raise_problems()
         order = np.argsort(people, kind="stable")
         starts = np.unique(people[order], return_index=True)[1]
         check_reply_size(len(starts) * len(self.names) * count)
@@ -188,7 +189,7 @@ def _normalised(rows: np.ndarray) -> np.ndarray:
 
 
 def _mixtures(engine: Engine, choices: Choices) -> list[TaskMixtures]:
-    shapes = engine.can.mixtures
+    shapes = engine.capabilities.mixtures
     check_reply_size(len(choices) * len(shapes) * 10)
     order, records = choices.tasks.records()
     outputs = ("mixture_weights", "mixture_means", "mixture_sds")

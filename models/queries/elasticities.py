@@ -13,11 +13,13 @@ from .. import limits
 from ..data.choices import Choices
 from ..errors import TooLargeError
 from ..serving.engine import Engine, in_chunks
-from ..serving.population import Answer, check_reply_size, listed_alternatives, read_population, warnings_for
+from ..serving.population import check_reply_size, listed_alternatives, read_population, warnings_for
 from ..serving.segments import Segment, SummaryQuery, segments
 from ..serving.slopes import Attribute, find_attribute, per_draw, slopes
-from ..serving.uncertainty import Estimates, with_intervals
 from ..stored.manifest import Record
+from ..summaries.intervals import Estimates
+from .parts.answer import Answer, with_intervals
+from .parts.substitution import diversion_matrix, probability_changes
 
 Matrix = dict[str, dict[str, float | None]]
 _NULL = "An elasticity is null where the affected alternative has no demand."
@@ -50,6 +52,8 @@ class TaskElasticities(Record):
 
 
 class ElasticitiesAnswer(ElasticitiesSummary, Answer):
+    route = "elasticities"
+
     attribute: str
     segments: list[ElasticitiesSegment]
     rows: list[TaskElasticities] | None = None
@@ -115,25 +119,28 @@ def _responses(
     engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute
 ) -> tuple[np.ndarray, np.ndarray]:
     """The probabilities [N,J], and x_j dP_i/dx_j as [N, changed j, affected i]."""
-    each, factors, log_weights = engine.run(("probabilities_by_draw", "factors", "log_weights"), choices, tasks)
-    weighted, values = each * np.exp(log_weights)[:, None], attribute.values[tasks]
-    moves = np.eye(values.shape[1], dtype=bool)
+    outputs = ("probabilities", "substitutes", "factors", "log_weights")
+    probabilities, substitutes, factors, log_weights = engine.run(outputs, choices, tasks)
+    draw_weights = np.exp(log_weights)[:, None]  # [N,1,R]
+    values = attribute.values[tasks]
+    one_at_a_time = np.eye(values.shape[1], dtype=bool)
 
-    def pull(moved: np.ndarray, size: np.ndarray) -> np.ndarray:
-        """P_i x dV_i/dx for each draw. Where x is 0 it is 0, even if the slope is infinite."""
+    def utility_changes(moved: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Return x dV/dx [N,J,R], times each draw's weight. Where x is 0 it is 0, even if the slope is infinite."""
         counted = (size != 0) & choices.available[tasks]
         slope = np.where(counted[..., None], slopes(engine, choices, tasks, attribute, moved), 0.0)
-        return weighted * per_draw(slope * size[..., None], factors)
+        return draw_weights * per_draw(slope * size[..., None], factors)
 
     with np.errstate(invalid="ignore"):
-        if engine.can.separable:
-            own = pull(np.ones(len(moves), dtype=bool), values)
-            responses = np.where(moves, 0.0, -own @ each.mT)
-            responses -= moves * responses.sum(axis=2, keepdims=True)  # what others lose, it gains
-        else:
-            pulls = (pull(moved, values[:, moved]) for moved in moves)
-            responses = np.stack([(one - each * one.sum(axis=1, keepdims=True)).sum(axis=2) for one in pulls], axis=1)
-    return weighted.sum(axis=2), responses
+        if engine.capabilities.separable:
+            changes = utility_changes(np.ones(values.shape[1], dtype=bool), values)
+            losses = diversion_matrix(substitutes * changes[:, :, None], substitutes)
+            return probabilities, one_at_a_time * losses.sum(axis=2, keepdims=True) - losses
+        responses = [
+            probability_changes(substitutes, utility_changes(moved, values[:, moved])).sum(axis=2)
+            for moved in one_at_a_time
+        ]
+        return probabilities, np.stack(responses, axis=1)
 
 
 class _Totals:

@@ -47,7 +47,7 @@ def task_values_of_time(engine: Engine, table: Any, query: TaskVotQuery) -> tupl
 
 
 def task_coefficients(engine: Engine, table: Any, query: Rows) -> tuple[pl.DataFrame, list[Notice]]:
-    choices = read_population(engine, table, query, tastes_only=bool(engine.can.coefficients))
+    choices = read_population(engine, table, query, tastes_only=bool(engine.capabilities.coefficients))
     quantities, order, columns = Quantities(engine, choices, None, probabilities), choices.tasks.order, {}
     for position, (name, split) in enumerate(zip(quantities.names, quantities.splits, strict=True)):
         figures = _describe(quantities.profiles, split, lambda slopes, position=position: slopes[:, position])

@@ -12,8 +12,9 @@ from ..errors import TooLargeError, warn_of
 from ..serving.engine import Engine, joined
 from ..serving.population import Selection, check_reply_size, read_population, warnings_for
 from ..serving.tastes import History, Tastes, person_keys
-from ..serving.uncertainty import half_width, replicated
 from ..stored.manifest import Notice
+from ..summaries.intervals import half_width
+from .parts.answer import replicated
 
 _FEW_TASKS = 1000
 _DRAWS_FOR_SHARES = 32
@@ -108,9 +109,9 @@ def predict(engine: Engine, table: Any, query: PredictQuery, for_reply: bool = F
 
 
 def _predictions(engine: Engine, choices: Choices, history: History | None) -> Predictions:
-    outputs = ("probabilities", "logsums") if engine.can.logsum else ("probabilities",)
+    outputs = ("probabilities", "logsums") if engine.capabilities.logsum else ("probabilities",)
     arrays = _run_on_all(engine, choices, outputs, engine.prediction_draws)
-    found = Predictions(choices, arrays[0], arrays[1] if engine.can.logsum else None, [])
+    found = Predictions(choices, arrays[0], arrays[1] if engine.capabilities.logsum else None, [])
     if history:
         tastes, known = Tastes(engine, choices, history), np.flatnonzero(history.of_task >= 0)
 
@@ -144,7 +145,7 @@ def probabilities(engine: Engine, choices: Choices) -> np.ndarray:
 
 def weighting_shares(engine: Engine, choices: Choices) -> np.ndarray:
     """Probabilities [N,J] that are only to split many tasks' weights, and so can do with few draws."""
-    rough = len(choices) > _FEW_TASKS and engine.can.noise and engine.can.equal_weights
+    rough = len(choices) > _FEW_TASKS and engine.capabilities.noise and engine.capabilities.equal_weights
     if rough:
         return _run_on_all(engine, choices, ("probabilities",), _DRAWS_FOR_SHARES)[0]
     return probabilities(engine, choices)

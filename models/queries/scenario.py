@@ -7,13 +7,14 @@ import numpy as np
 from .. import limits
 from ..data.choices import Choices
 from ..serving.engine import Engine
-from ..serving.population import Answer, check_reply_size, listed_alternatives, read_population, warnings_for
+from ..serving.population import check_reply_size, listed_alternatives, read_population, warnings_for
 from ..serving.segments import Segment, SummaryQuery, segments
-from ..serving.uncertainty import Estimates, with_intervals
 from ..spec.expressions import quote
 from ..spec.labels import column_key
 from ..spec.spec import EVERY
 from ..stored.manifest import Notice, Record
+from ..summaries.intervals import Estimates
+from .parts.answer import Answer, with_intervals
 from .parts.changes import Changed, Changes, State, changeable
 from .parts.money import CostSlope, Money
 from .parts.reversal import characteristic_groups
@@ -77,6 +78,8 @@ class GroupOutcome(Record):
 
 
 class ScenarioAnswer(ScenarioSummary, Answer):
+    route = "scenario"
+
     method: str
     threshold: float | None
     profile: list[GroupOutcome]
@@ -106,7 +109,7 @@ class _Question:
         self._arcs = self._single_changes()
         check_reply_size((len(self._segments) + 1) * len(self._names) * (len(self._arcs) + 6))
         asked_for_money = query.model_fields_set & Money.model_fields.keys()
-        has_cost = asked_for_money or column_key(query.cost) in map(column_key, engine.can.sensitivities)
+        has_cost = asked_for_money or column_key(query.cost) in map(column_key, engine.capabilities.sensitivities)
         self._costs = [CostSlope(engine, state.choices, query) for state in self.states if has_cost]
 
     def _single_changes(self) -> dict[tuple[str, str], tuple[int, Choices]]:
@@ -132,7 +135,7 @@ class _Question:
 
     def estimate(self, engine: Engine) -> ScenarioAnswer:
         before, after = (state.choices for state in self.states)
-        if engine.can.logsum:
+        if engine.capabilities.logsum:
             *shares, effects = compare_states(engine, (before, after), self._costs)
         else:
             shares, effects = [probabilities(engine, before), probabilities(engine, after)], None
@@ -213,7 +216,7 @@ class _Question:
 
     def _method(self, engine: Engine) -> str:
         query, text = self._query, "Base and scenario share their draws."
-        if not engine.can.logsum:
+        if not engine.capabilities.logsum:
             return f"{text} This model has no logsum, so it says nothing of welfare."
         if not self._costs:
             return f"{text} No attribute is called '{query.cost}'. For welfare in money, name the price in 'cost'."

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ..data.choices import Choices
-from ..data.keys import key_of, mix, row_keys, uniform
+from ..data.keys import combine, key_of, row_keys, uniform
 from ..errors import InputError, warn_of
 from ..serving.engine import Engine, joined
 from ..serving.population import Rows, read_population, warnings_for
@@ -48,19 +48,28 @@ def simulate(engine: Engine, table: Any, query: SimulateQuery) -> Simulated:
         raise InputError("no_task_ids", "A simulation is keyed by task id. Name the column that holds it in 'task'.")
 
     def keys(columns: list[str], kind: int) -> np.ndarray:
-        return mix(mix(row_keys(tasks.table, columns)[tasks.first_row], query.seed), kind)
+        return combine(combine(row_keys(tasks.table, columns)[tasks.first_row], query.seed), kind)
 
     draw = _pick_draws(engine, choices, uniform(keys(tasks.data.person or tasks.data.task, _TASTES)))
     utility = _utilities(engine, choices, draw)
     labels = np.array([key_of(label_key(name)) for name in grid.names], dtype=np.uint64)[grid.alternative]
-    gumbel = -np.log(-np.log(uniform(mix(keys(tasks.data.person + tasks.data.task, _ERRORS)[:, None], labels))))
-    slots = np.where(choices.available, utility + gumbel, -np.inf).argmax(axis=1)
+    uniforms = uniform(combine(keys(tasks.data.person + tasks.data.task, _ERRORS)[:, None], labels))
+    slots = np.where(choices.available, utility + _errors(engine, choices, uniforms), -np.inf).argmax(axis=1)
     return Simulated(choices, grid.alternative[np.arange(len(choices)), slots], warnings_for(engine, choices))
+
+
+def _errors(engine: Engine, choices: Choices, uniforms: np.ndarray) -> np.ndarray:
+    """Turn a uniform number for each alternative [N,J] into the link's errors."""
+
+    def work(tasks: np.ndarray) -> list[np.ndarray]:
+        return engine.run(("errors",), choices, tasks, uniforms=uniforms[tasks])
+
+    return joined(work, np.arange(len(choices)), uniforms.shape[1])[0]
 
 
 def _pick_draws(engine: Engine, choices: Choices, levels: np.ndarray) -> np.ndarray:
     """Which of the draws behind `/predict` stands for each task's person."""
-    if engine.can.equal_weights:
+    if engine.capabilities.equal_weights:
         return (levels * engine.prediction_draws).astype(int)
 
     def passed(tasks: np.ndarray) -> np.ndarray:
@@ -77,11 +86,11 @@ def _pick_draws(engine: Engine, choices: Choices, levels: np.ndarray) -> np.ndar
 
 def _utilities(engine: Engine, choices: Choices, draw: np.ndarray) -> np.ndarray:
     """[N,J]. The graph gives all its tasks the same draws, so tasks with one draw go through it together."""
-    noise, outputs = engine.noise(engine.prediction_draws), ("base", "loadings", "factors")
+    noise, outputs = engine.stored_noise(), ("base", "loadings", "factors")
 
     def work(tasks: np.ndarray) -> list[np.ndarray]:
         position, given = draw[tasks], {}
-        if engine.can.noise:
+        if engine.capabilities.noise:
             used, position = np.unique(position, return_inverse=True)
             given["draws"] = np.ascontiguousarray(noise[:, used])
         base, loadings, factors = engine.run(outputs, choices, tasks, **given)

@@ -9,13 +9,13 @@ from pydantic import ConfigDict, Field, model_validator
 from ..data.choices import Choices
 from ..errors import Problem
 from ..serving.engine import Engine
-from ..serving.population import Answer, listed_alternatives, read_population, warnings_for
+from ..serving.population import listed_alternatives, read_population, warnings_for
 from ..serving.profiles import Profiles
 from ..serving.segments import Segment, SummaryQuery, segments
 from ..serving.slopes import Attribute, Jump, find_attribute, own_slopes
 from ..serving.tastes import Tastes
-from ..serving.uncertainty import with_intervals
 from ..stored.manifest import Notice, Record
+from .parts.answer import Answer, with_intervals
 from .parts.money import NEAR_ZERO, CostSlope, Money, Scale
 from .parts.ratio import Ratio, Ratios, Rule
 from .parts.reversal import CLEAR, Reversal, characteristic_groups, reversal
@@ -62,6 +62,8 @@ class RatioSegment(RatioSummary, Segment):
 
 
 class RatioAnswer(RatioSummary, Answer):
+    route = "vot"
+
     threshold: float
     plain_mean_exists: bool
     method: str
@@ -102,7 +104,9 @@ class _Question:
         self.cost = CostSlope(engine, choices, query)
         self.segments, self.groups = segments(choices, query.by), characteristic_groups(choices)
         cost = self.cost
-        self.rule = Rule(sign * query.scale, cost.threshold, cost.typical, cost.mean_exists, engine.can.no_shape_claim)
+        self.rule = Rule(
+            sign * query.scale, cost.threshold, cost.typical, cost.mean_exists, engine.capabilities.no_shape_claim
+        )
 
     def answer(self) -> RatioAnswer:
         answer = with_intervals(self.engine, self._estimate, self.query.uncertainty)
@@ -156,10 +160,10 @@ class _Question:
     def _reversals(
         self, tasks: np.ndarray, attribute: np.ndarray, cost: np.ndarray, beyond: Callable[..., np.ndarray]
     ) -> dict[str, Reversal]:
-        can, weight = self.engine.can, self.choices.weight[tasks]
+        capabilities, weight = self.engine.capabilities, self.choices.weight[tasks]
         slopes = {"cost": (cost, self.rule.threshold, self.rule.typical_cost)}
         if self.sign > 0:
-            typical = can.sensitivities[self.attribute.name].typical_slope
+            typical = capabilities.sensitivities[self.attribute.name].typical_slope
             slopes["attribute"] = attribute, NEAR_ZERO * typical, typical
         return {
             name: reversal(
@@ -168,18 +172,18 @@ class _Question:
                 weight,
                 beyond(values, near),
                 beyond(values, max(near, CLEAR * typical)),
-                can.free_signs,
+                capabilities.free_signs,
             )
             for name, (values, near, typical) in slopes.items()
         }
 
     def _near_the_edge(self) -> list[Problem]:
         """A network's slope flattens where the training data thins out."""
-        if self.engine.can.coefficients or isinstance(self.attribute, Jump):
+        if self.engine.capabilities.coefficients or isinstance(self.attribute, Jump):
             return []
         problems = []
         for name, values, enters in (self.attribute, self.cost.attribute):
-            low, high = self.engine.can.sensitivities[name].usual_range
+            low, high = self.engine.capabilities.sensitivities[name].usual_range
             weights = self.choices.weight[:, None] * enters
             if (weights * ((values < low) | (values > high))).sum() > weights.sum() / 2:
                 detail = (

@@ -18,11 +18,11 @@ _MOST_ALTERNATIVES = 12
 
 
 def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
-    manifest, attributes = engine.manifest, list(engine.can.sensitivities)
+    manifest, attributes = engine.manifest, list(engine.capabilities.sensitivities)
     uncertainty = {"uncertainty": manifest.uncertainty is not None}
     tastes = (
         coefficients(engine, None, CoefficientsQuery.read(uncertainty))
-        if engine.can.coefficients or attributes
+        if engine.capabilities.coefficients or attributes
         else None
     )
     varying = {name: one for name, one in (tastes.coefficients if tastes else {}).items() if one.histogram}

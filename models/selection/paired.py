@@ -3,8 +3,8 @@
 import numpy as np
 import scipy
 
-from ..serving.uncertainty import LEVEL
 from ..stored.manifest import Record
+from ..summaries.intervals import LEVEL
 
 
 class Difference(Record):

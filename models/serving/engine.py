@@ -12,8 +12,9 @@ from ..data.design import Design
 from ..errors import InputError
 from ..stored.manifest import Manifest
 from ..stored.noise import serving_counts, serving_noise
-from .mixing import MIXED, PARTS, mix
-from .runtime import Runtime, cores
+from ..stored.upgrade import upgraded
+from .outputs import Outputs
+from .runtime import cores
 
 _CHUNK_ELEMENTS = 2**19
 _SMALLEST_ITEM = 32  # elements; a task is never much cheaper than this
@@ -27,14 +28,18 @@ class Engine:
     def __init__(
         self, manifest: Manifest, graph: bytes, replicates: np.ndarray | None, training_table: Callable[[], Any] | None
     ) -> None:
-        self.manifest, self.inputs, self.can = manifest, manifest.inputs, manifest.capabilities
+        self.manifest, self.inputs, self.capabilities = manifest, manifest.inputs, manifest.capabilities
         self.design = Design(manifest.spec, manifest.inputs)
         self.replicates, self.training_table = replicates, training_table
         self.degrees_of_freedom = manifest.uncertainty.degrees_of_freedom if manifest.uncertainty else 0
         self.shaping = np.array([column.characteristic for column in self.inputs.context], dtype=bool)
-        self._own_factors = len(self.can.noise) // 2 * bool(self.shaping.any())
-        self.prediction_draws, self.summary_draws = serving_counts(self.can.noise, self.can.equal_weights)
-        self._runtime, self._given = Runtime(graph), {}
+        self._own_factors = len(self.capabilities.noise) // 2 * bool(self.shaping.any())
+        self.prediction_draws, self.summary_draws = serving_counts(
+            self.capabilities.noise, self.capabilities.equal_weights
+        )
+        self.graph = upgraded(graph, manifest.format_version)
+        self._outputs = Outputs(self.graph, self.capabilities.link, self.capabilities.equal_weights)
+        self._given = {}
 
     def replicate(self, number: int) -> "Engine":
         """With one of the stored replicates in place of the estimates."""
@@ -47,7 +52,11 @@ class Engine:
         return other
 
     def noise(self, count: int) -> np.ndarray:
-        return serving_noise(self.can.noise, count if self.can.noise else 1)
+        return serving_noise(self.capabilities.noise, count if self.capabilities.noise else 1)
+
+    def stored_noise(self) -> np.ndarray:
+        """Return the noise [S,R] behind predictions. It is the graph's own, so no later SciPy can change it."""
+        return self._outputs.runtime.default("draws")
 
     def elements(self, slots: int, draws: int | None = None) -> int:
         """About how many numbers the prediction of one task holds. Tasks may share their factors."""
@@ -63,12 +72,7 @@ class Engine:
     def of_people(self, outputs: tuple[str, ...], context: np.ndarray, **given: np.ndarray) -> list[np.ndarray]:
         """Outputs that need no more than the characteristics and what else is given."""
         given, rows = {"context": context} | self._given | given, len(context)
-        if MIXED.isdisjoint(outputs):
-            found = self._runtime.run(outputs, given)
-        else:
-            weightless = self.can.equal_weights and "log_weights" not in outputs
-            found = self._runtime.run(PARTS[:3] if weightless else PARTS, given)
-            found |= mix(outputs, given["available"], found)
+        found = self._outputs.run(outputs, given)
         arrays = (found[name] for name in outputs)
         return [array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:])) for array in arrays]
 
@@ -78,7 +82,6 @@ class Engine:
             return
         if terms:
             self.design.checked_terms(choices)
-            choices.tasks.table.raise_problems()
         broken = np.zeros(len(choices), dtype=bool)
         broken[tasks] = ~np.isfinite(values).reshape(len(tasks), -1).all(axis=1)
         raise InputError("not_finite", f"The model has no finite answer in {choices.tasks.name(broken)}.")

@@ -1,4 +1,4 @@
-"""Probabilities and logsums from the graph's `base`, `loadings`, `factors` and `log_weights`.
+"""The logit's probabilities and logsums from the graph's `base`, `loadings`, `factors` and `log_weights`.
 
 The graph can do this too, for callers that have nothing else. In float64, NumPy does it three times as fast.
 """
@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 PARTS = ("base", "loadings", "factors", "log_weights")
-MIXED = frozenset({"probabilities", "logsums", "probabilities_by_draw", "logsums_by_draw"})
+MIXED = frozenset({"probabilities", "logsums", "probabilities_by_draw", "logsums_by_draw", "substitutes"})
 _SAFE = 1e100  # totals between this and its inverse have lost nothing
 _SAFE_GAP = 300  # between bases, likewise
 
@@ -39,9 +39,10 @@ def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndar
         found = {}
         if "probabilities" in wanted:
             found["probabilities"] = scale * np.vecdot(odds, weights / total)
-        if "probabilities_by_draw" in wanted:
+        if "probabilities_by_draw" in wanted or "substitutes" in wanted:
             odds *= 1 / total
             found["probabilities_by_draw"] = np.multiply(odds, scale[..., None], out=odds)
+            found["substitutes"] = odds[:, :, None]
         if "logsums" in wanted or "logsums_by_draw" in wanted:
             logs = np.log(total, out=total) if shift is None else np.log(total) + shift
             if "logsums" in wanted:

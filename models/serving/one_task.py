@@ -97,7 +97,7 @@ class Task:
 class OneTask:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._data, inputs = engine, engine.manifest.spec.data, engine.inputs
-        self._outputs = ("probabilities", "logsums") if engine.can.logsum else ("probabilities",)
+        self._outputs = ("probabilities", "logsums") if engine.capabilities.logsum else ("probabilities",)
         self._absent = dict.fromkeys([] if inputs.any_alternatives else inputs.alternatives, 0.0)
         codes = [*range(len(inputs.alternatives)), -1]
         definitions = [*map(self._data.attributes_of, inputs.alternatives), {}]
@@ -119,7 +119,9 @@ class OneTask:
         """Most inputs are plain columns, which need no scope."""
         name, codes = parse(definitions[column.name]).name if column.name in definitions else column.name, column.codes
         is_plain, is_number = name is not None and name not in self._data.variables, column.levels is None
-        low, high = column.usual_range if is_number and not self._engine.can.extrapolates else (-_LARGEST, _LARGEST)
+        low, high = (
+            column.usual_range if is_number and not self._engine.capabilities.extrapolates else (-_LARGEST, _LARGEST)
+        )
 
         def read(cells: _Cells, scope: Direct) -> float:
             if not is_plain:

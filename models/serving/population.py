@@ -1,21 +1,19 @@
 """The tasks that a question is about, read with the same checks as the training data."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-import polars as pl
 from pydantic import Field
 
 from .. import limits
 from ..data.choices import Choices, read_choices
 from ..data.layouts import lay_out
 from ..data.table import Table
-from ..display.frames import answer_frame
-from ..errors import DOUBTS, InputError, Problem, TooLargeError, warn_of
+from ..errors import DOUBTS, InputError, Problem, TooLargeError
 from ..spec.data import Columns, DataSpec
 from ..spec.expressions import Formula
 from ..spec.section import Section
-from ..stored.manifest import Notice, Record
+from ..stored.manifest import Notice
 from .engine import Engine
 
 
@@ -34,32 +32,6 @@ class Population(Rows):
 class Selection(Population):
     uncertainty: bool = False
     """Give 90% intervals."""
-
-
-class Answer(Record):
-    model: str | None = None
-    """The exact version, where a registry served it."""
-    warnings: list[Notice] = []
-    uncertainty: str | None = None
-    """How the intervals were made."""
-
-    def frame(self) -> pl.DataFrame:
-        """The main figures as a table: the segments', if there are any."""
-        warn_of(self.warnings)
-        return answer_frame(self.model_dump())
-
-    def with_method(self, engine: Engine, selection: Selection) -> Self:
-        self.uncertainty = interval_method(engine, selection)
-        return self
-
-
-def interval_method(engine: Engine, selection: Selection) -> str | None:
-    if not (selection.uncertainty and (made := engine.manifest.uncertainty)):
-        return None
-    return (
-        f"Each 90% interval is the estimate plus or minus t times its standard deviation over {made.replicates} "
-        f"{made.method} replicates. It is the uncertainty of that estimate, not the spread across people."
-    )
 
 
 def id_columns(data: DataSpec, table: Table, rows: Rows, all_optional: bool) -> dict[str, list[str]]:
@@ -94,10 +66,9 @@ def read_population(
     data = data.model_copy(update=changes)
     if selection.filter:
         data.filter = f"({data.filter}) and ({selection.filter})" if data.filter else selection.filter
-    grid = lay_out(table, data, None if inputs.any_alternatives else inputs.alternatives, with_choices)
-    choices = read_choices(grid, inputs)
-    grid.tasks.table.raise_problems()
-    return choices
+    with table.problems.together():
+        grid = lay_out(table, data, None if inputs.any_alternatives else inputs.alternatives, with_choices)
+        return read_choices(grid, inputs)
 
 
 def doubts(engine: Engine) -> list[Notice]:
@@ -106,7 +77,7 @@ def doubts(engine: Engine) -> list[Notice]:
 
 def warnings_for(engine: Engine, choices: Choices, *expressions: str) -> list[Notice]:
     """`expressions` are the question's own, beside its filter and weight."""
-    problems = [] if engine.can.extrapolates else _far_outside(choices)
+    problems = [] if engine.capabilities.extrapolates else _far_outside(choices)
     own = " ".join(filter(None, [choices.tasks.data.filter, choices.tasks.data.weight, *expressions]))
     problems += [problem for label, problem in choices.tasks.table.unmatched.items() if own and label in own]
     return doubts(engine) + Notice.of(problems)

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import numpy_helper
 
 from ..stored.graphs import extract
 
@@ -30,6 +31,10 @@ class Runtime:
         if key not in self._sessions:
             self._sessions[key] = self._open(*key)
         return dict(zip(outputs, self._sessions[key].run(None, inputs), strict=True))  # pyright: ignore
+
+    def default(self, name: str) -> np.ndarray:
+        """Return the value that an input takes when it is left out."""
+        return numpy_helper.to_array(next(one for one in self._model.graph.initializer if one.name == name))
 
     def _open(self, outputs: tuple[str, ...], inputs: tuple[str, ...]) -> onnxruntime.InferenceSession:
         """ONNX Runtime computes every node it is given, so give it only what these outputs need."""

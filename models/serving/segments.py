@@ -46,8 +46,8 @@ def segments(choices: Choices, by: list[Cut]) -> list[tuple[dict[str, Any], np.n
     """Each combination of values that has any weight, with its tasks."""
     if not by:
         return []
-    cuts = {cut if isinstance(cut, str) else cut.column: _labels(choices, cut) for cut in by}
-    choices.tasks.table.raise_problems()
+    with choices.tasks.table.problems.together():
+        cuts = {cut if isinstance(cut, str) else cut.column: _labels(choices, cut) for cut in by}
     weighed = np.flatnonzero(choices.weight > 0)
     group_of = np.zeros(len(weighed), dtype=int)
     for labels in cuts.values():

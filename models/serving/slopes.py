@@ -38,7 +38,7 @@ def find_attribute(engine: Engine, choices: Choices, asked: str) -> Attribute:
     elif any(_same(column.name, name) for column in inputs.attributes) or name in inputs.variables:
         reason = "enters utility only through comparisons or categories, so it has no slope."
     else:
-        reason = why_no_attribute(inputs, name, engine.can.sensitivities)
+        reason = why_no_attribute(inputs, name, engine.capabilities.sensitivities)
     raise InputError("unknown_attribute", f"'{asked}' {reason}")
 
 
@@ -85,7 +85,7 @@ def _own(engine: Engine, tasks: np.ndarray, enters: np.ndarray, change: Callable
     slots = enters.shape[1]
 
     def work(chunk: np.ndarray) -> list[np.ndarray]:
-        if engine.can.separable:
+        if engine.capabilities.separable:
             return [change(chunk, np.ones(slots, dtype=bool))]
         return [np.stack([change(chunk, moved)[:, j] for j, moved in enumerate(np.eye(slots, dtype=bool))], axis=1)]
 

@@ -44,9 +44,9 @@ class History:
 
     def _check_characteristics(self, engine: Engine, choices: Choices) -> None:
         person = np.concatenate([self.of_task, self._of_past])
-        traits = np.concatenate([choices.context, self.past.context])[person >= 0][:, engine.shaping]
+        covariates = np.concatenate([choices.context, self.past.context])[person >= 0][:, engine.shaping]
         person = person[person >= 0]
-        differing = (traits != traits[np.unique(person, return_index=True)[1]][person]).any(axis=1)
+        differing = (covariates != covariates[np.unique(person, return_index=True)[1]][person]).any(axis=1)
         if engine.manifest.spec.model.has_random_tastes and differing.any():
             who = self.people[person[differing][0]] or "the person"
             raise InputError(
@@ -91,7 +91,7 @@ class Tastes:
         self._engine, self._context, self._history = engine, choices.context, history
         self.keys = choices.context[:, engine.shaping]  # tasks with the same key have the same draws
         self.noise = engine.noise(HISTORY_DRAWS if history else engine.summary_draws)
-        self.divisible = bool(engine.can.noise) and engine.can.equal_weights and not history
+        self.divisible = bool(engine.capabilities.noise) and engine.capabilities.equal_weights and not history
         if history:
             self.keys = np.column_stack([self.keys, history.of_task])
             self._posterior = history.posterior(engine)
@@ -116,7 +116,7 @@ class Tastes:
         if self._history and not self._engine.manifest.spec.model.has_random_tastes:
             return [Problem("history_unused", "This model has no random tastes, so a history changes nothing.")]
         few = [key or "the person" for key, count in self.effective_draws().items() if count < _FEW_EFFECTIVE]
-        if few and self._engine.can.noise:
+        if few and self._engine.capabilities.noise:
             detail = (
                 f"The history of {some(few)} leaves under {_FEW_EFFECTIVE} effective draws, so their answer is rough."
             )

@@ -9,7 +9,8 @@ from ..errors import Problem, TastemixError
 from ..spec.spec import Spec
 from .noise import NoiseKind
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE_VERSIONS = (1, 2)
 
 
 class Record(BaseModel):
@@ -98,6 +99,8 @@ class Sensitivity(Record):
 class Capabilities(Record):
     """What the graph can do. Analysis asks these, never the family's name."""
 
+    link: str = "logit"
+    """How utilities become probabilities. It is only for finding a faster path than the graph's."""
     noise: tuple[NoiseKind, ...]
     """The kind of each row of the graph's `draws`."""
     equal_weights: bool
@@ -167,9 +170,10 @@ class Manifest(Record):
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Manifest":
-        if (version := stored.get("format_version")) != FORMAT_VERSION:
+        if (version := stored.get("format_version")) not in _READABLE_VERSIONS:
             raise TastemixError(
                 "unknown_format",
-                f"This model has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade tastemix.",
+                f"This model has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+                f" Upgrade tastemix.",
             )
         return cls.model_validate(stored)

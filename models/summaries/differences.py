@@ -4,8 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..serving.uncertainty import Estimates
 from .distribution import Distribution
+from .intervals import Estimates
 
 _BINS = 100
 _UNSEEN = 1e-5  # the mass given to a bin in which a segment has no draw

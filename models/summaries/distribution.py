@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..serving.uncertainty import Estimates
 from ..stored.manifest import Record
+from .intervals import Estimates
 
 LEVELS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 _BINS = 40

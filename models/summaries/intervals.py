@@ -1,20 +1,16 @@
-"""Intervals for any answer: ask again with each stored replicate of the parameters, and see how far it moves."""
+"""Intervals for any answer, from how far its figures move between replicates of the parameters."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
 from pydantic import BaseModel
 
-from ..errors import InputError
 from ..stored.manifest import Record
-from .engine import Engine
 
 LEVEL = 0.9
-
-T = TypeVar("T")
 
 
 class Estimates(Record):
@@ -27,25 +23,11 @@ class Estimates(Record):
         """Fill in whatever else only replicates can tell."""
 
 
-def replicated(engine: Engine, ask: Callable[[Engine], T]) -> list[T]:
-    if engine.replicates is None:
-        reason = "did not converge" if engine.manifest.diagnostics.converged is False else "has no replicates"
-        raise InputError("no_uncertainty", f"This model {reason}, so it has no intervals. See estimation.replicates.")
-    return [ask(engine.replicate(number)) for number in range(len(engine.replicates))]
-
-
 def half_width(estimate: Any, replicates: Any, degrees_of_freedom: float, level: float = LEVEL) -> Any:
     """Along the first axis of `replicates`."""
     return scipy.special.stdtrit(degrees_of_freedom, (1 + level) / 2) * np.std(
         np.subtract(replicates, estimate), axis=0, ddof=1
     )
-
-
-def with_intervals(engine: Engine, ask: Callable[[Engine], T], wanted: bool) -> T:
-    answer = ask(engine)
-    if wanted:
-        _attach(answer, replicated(engine, ask), engine.degrees_of_freedom)
-    return answer
 
 
 def _children(value: Any) -> dict[Any, Any]:
@@ -54,11 +36,11 @@ def _children(value: Any) -> dict[Any, Any]:
     return dict(enumerate(value)) if isinstance(value, list) and value and isinstance(value[0], BaseModel) else {}
 
 
-def _attach(value: Any, replicates: list[Any], freedom: float) -> None:
+def attach_intervals(value: Any, replicates: list[Any], freedom: float) -> None:
     others = [_children(replicate) for replicate in replicates]
     for key, child in _children(value).items():
         if isinstance(child, BaseModel | dict | list):
-            _attach(child, [other.get(key) for other in others], freedom)
+            attach_intervals(child, [other.get(key) for other in others], freedom)
     if isinstance(value, Estimates) and all(others):
         value.judge(replicates)
         value.intervals = {

@@ -8,9 +8,9 @@ import numpy as np
 import scipy
 from pydantic import PrivateAttr
 
-from ..serving.uncertainty import LEVEL, Estimates
 from ..stored.manifest import Record
 from .distribution import Distribution
+from .intervals import LEVEL, Estimates
 
 _POINTS = 240
 _SMOOTHING = 4  # in points

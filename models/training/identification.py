@@ -14,7 +14,7 @@ _COLLINEAR = 1e-10  # smallest eigenvalue of the correlation matrix
 class Evidence(NamedTuple):
     """What the choices reveal: each term of the chosen alternative less that of each available one."""
 
-    gram: np.ndarray  # of those differences, and then of their products with traits
+    gram: np.ndarray  # of those differences, and then of their products with covariates
     above: np.ndarray  # [K], how many are positive
     below: np.ndarray  # [K]
 
@@ -22,21 +22,21 @@ class Evidence(NamedTuple):
     def of(
         cls,
         terms: np.ndarray,
-        traits: np.ndarray,
+        covariates: np.ndarray,
         available: np.ndarray,
         chosen: np.ndarray,
         tasks: np.ndarray,
         shifts: list[tuple[int, int]],
     ) -> "Evidence":
-        """Each of `shifts` is a (term, trait) pair."""
+        """Each of `shifts` is a (term, covariate) pair."""
         (_, slots, count), size = terms.shape, terms.shape[2] + len(shifts)
-        shifted_terms, shifting_traits = np.array(shifts, dtype=int).reshape(-1, 2).T
+        shifted_terms, shifting_covariates = np.array(shifts, dtype=int).reshape(-1, 2).T
         gram, above, below = np.zeros((size, size)), np.zeros(count), np.zeros(count)
         for block in _blocks(tasks, max(_BLOCK_CELLS // (slots * min(size, 64)), 1)):
             own = terms[block, chosen[block]][:, None]
             gaps = own - terms[block]
             gaps *= (np.abs(gaps) > 1e-12 * np.abs(own)) & available[block, :, None]
-            interactions = gaps[..., shifted_terms] * traits[block][:, None, shifting_traits]
+            interactions = gaps[..., shifted_terms] * covariates[block][:, None, shifting_covariates]
             columns = np.concatenate([gaps, interactions], axis=-1).reshape(-1, size)
             gram += columns.T @ columns
             signs = np.sign(gaps).reshape(-1, count)

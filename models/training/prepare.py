@@ -33,7 +33,7 @@ class Training:
     choices: Choices
     chosen: np.ndarray  # [N]
     terms: np.ndarray  # [N,J,K]
-    traits: np.ndarray  # [N,Z]
+    covariates: np.ndarray  # [N,Z]
     person: np.ndarray  # [N]
     cluster: np.ndarray  # [N]
     parts: dict[str, np.ndarray]  # train, validation and test to their tasks
@@ -50,31 +50,31 @@ class Training:
 
 def prepare(table: Any, spec: Spec) -> Training:
     """Find every mistake that can be seen without fitting."""
-    grid = lay_out(Table(table, spec.data.variables), spec.data, known=None, with_choices=True)
-    tasks, inputs = grid.tasks, learn_inputs(spec, grid)
-    choices = read_choices(grid, inputs)
-    person = choices.people()
-    cluster = tasks.units(spec.data.cluster, "cluster") if spec.data.cluster else person
-    for name in spec.characteristics:
-        tasks.table.column(name)  # a misspelt one is a mistake even where the model would not read it
-    if not tasks.table.problems:
-        _check_people(spec, choices, inputs, person, cluster)
-    tasks.table.raise_problems()
+    whole = Table(table, spec.data.variables)
+    with whole.problems.together():
+        grid = lay_out(whole, spec.data, known=None, with_choices=True)
+        tasks, inputs = grid.tasks, learn_inputs(spec, grid)
+        choices = read_choices(grid, inputs)
+        person = choices.people()
+        cluster = tasks.units(spec.data.cluster, "cluster") if spec.data.cluster else person
+        for name in spec.characteristics:
+            tasks.table.column(name)  # a misspelt one is a mistake even where the model would not read it
+        if not tasks.table.problems:
+            _check_people(spec, choices, inputs, person, cluster)
 
     design = Design(spec, inputs)
-    terms, traits = design.checked_terms(choices), design.traits(np, choices.context)
-    tasks.table.raise_problems()
-    names = Names(design.coefficients, design.trait_names, spec.fixed)
+    terms, covariates = design.checked_terms(choices), design.covariates(np, choices.context)
+    names = Names(design.coefficients, design.covariate_names, spec.fixed)
     _check_parameters(spec, names)
     parts = split_tasks(spec, choices, cluster)
     assert grid.chosen is not None
     train = parts["train"]
     shifts = _free_shifts(spec, names)
-    evidence = Evidence.of(terms, traits, grid.available, grid.chosen, train, list(shifts.values()))
+    evidence = Evidence.of(terms, covariates, grid.available, grid.chosen, train, list(shifts.values()))
     _check_identified(spec, names, list(shifts), evidence)
     _record_ranges(choices, train)
     training = Training(
-        spec, design, names, choices, grid.chosen, terms, traits, person, cluster, parts, evidence.scale, []
+        spec, design, names, choices, grid.chosen, terms, covariates, person, cluster, parts, evidence.scale, []
     )
     training.warnings.extend(_warnings(training))
     return training
@@ -115,12 +115,12 @@ def _check_parameters(spec: Spec, names: Names) -> None:
 
 
 def _free_shifts(spec: Spec, names: Names) -> dict[str, tuple[int, int]]:
-    """Each parameter's term and trait."""
+    """Each parameter's term and covariate."""
     return {
-        f"{name}.{trait}": (names.coefficients.index(name), names.traits.index(trait))
+        f"{name}.{covariate}": (names.coefficients.index(name), names.covariates.index(covariate))
         for name, shifting in spec.model.shifts(names).items()
-        for trait in shifting
-        if f"{name}.{trait}" not in spec.fixed
+        for covariate in shifting
+        if f"{name}.{covariate}" not in spec.fixed
     }
 
 
@@ -163,7 +163,7 @@ def _warnings(training: Training) -> list[Problem]:
     if np.isin(training.cluster[held_out[choices.weight[held_out] > 0]], training.cluster[train]).any():
         detail = "Some people have choices both in and out of training, so held-out scores flatter the model."
         found.append(Problem("split_by_row", detail))
-    if unseen := np.array(training.names.traits)[np.ptp(training.traits[train], axis=0) == 0].tolist():
+    if unseen := np.array(training.names.covariates)[np.ptp(training.covariates[train], axis=0) == 0].tolist():
         detail = f"{some(unseen)} does not vary among the training people, so its effect was not learned."
         found.append(Problem("constant_characteristic", detail))
     clusters = count_distinct(training.cluster[train])

@@ -20,7 +20,6 @@ def split_tasks(spec: Spec, choices: Choices, cluster: np.ndarray) -> dict[str, 
         if isinstance(rule, str):
             field = f"estimation.split.{name}"
             inside = tasks.one_per_task(tasks.table.flags(rule, field), field)
-            tasks.table.raise_problems()
         else:
             count = max(round(rule * clusters), 1) if rule else 0
             inside, taken = (rank >= taken) & (rank < taken + count), taken + count

@@ -57,8 +57,8 @@ def generate(people: int = 4000, tasks: int = 10, seed: int = 0) -> Survey:
     attributes = {
         name: random.uniform(0, most, (people, tasks, 2)) for name, most in (("cost", 30), ("time", 10), ("wait", 5))
     }
-    traits = {name: np.array([group[name] for group in GROUPS])[groups, None, None] for name in GROUPS[0]}
-    table = long_table(random, utility(**drawn, **attributes), ["transit", "car"], **attributes, **traits)
+    covariates = {name: np.array([group[name] for group in GROUPS])[groups, None, None] for name in GROUPS[0]}
+    table = long_table(random, utility(**drawn, **attributes), ["transit", "car"], **attributes, **covariates)
     spec = {
         "data": long_data(),
         "utilities": {"*": {"b_cost": "cost", "b_time": "time", "b_wait": "wait"}, "car": {"asc_car": "1"}},

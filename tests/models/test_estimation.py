@@ -33,9 +33,9 @@ def prepared(model):
     return untrained(training), panel
 
 
-def on_draws(kind, family, panel):
-    count = DRAWS if family.noise else 1
-    return kind(family, panel, Draws(family.noise, count, panel.units, 0, CPU), count, lambda: None)
+def on_draws(kind, model, panel):
+    count = DRAWS if model.family.noise else 1
+    return kind(model, panel, Draws(model.family.noise, count, panel.units, 0, CPU), count, lambda: None)
 
 
 def all_scores(likelihood, values):
@@ -54,8 +54,8 @@ def assert_information_is_the_fall_of_the_gradient(exact, reference, values):
 @settings(max_examples=5)
 @given(seed=st.integers(0, 2**31), size=st.sampled_from([1, 300]))
 def test_the_logit_in_closed_form_is_the_kernels(shifted, seed, size):
-    family, panel = prepared({"family": "mnl", "shifted": shifted})
-    closed, kernel = LogitLikelihood(family, panel, lambda: None), on_draws(KernelLikelihood, family, panel)
+    model, panel = prepared({"family": "mnl", "shifted": shifted})
+    closed, kernel = LogitLikelihood(model.family, panel, lambda: None), on_draws(KernelLikelihood, model, panel)
     values = np.random.default_rng(seed).normal(size=len(closed.units)) * closed.units
     for ours, theirs in zip(closed(values * size), kernel(values * size), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-9)
@@ -66,8 +66,8 @@ def test_the_logit_in_closed_form_is_the_kernels(shifted, seed, size):
 @pytest.mark.parametrize("options", [{}, {"basis": "step"}, {"basis": "spline", "order": 2, "correlated": True}])
 def test_the_logit_mixed_hessian_is_exact(options, monkeypatch):
     monkeypatch.setattr(likelihood, "_SIMULATED", torch.float64)
-    family, panel = prepared({"family": "logit_mixed", "random": ["b_time", "asc_car"]} | options)
-    grid = on_draws(GridLikelihood, family, panel)
+    model, panel = prepared({"family": "logit_mixed", "random": ["b_time", "asc_car"]} | options)
+    grid = on_draws(GridLikelihood, model, panel)
     values = np.random.default_rng(0).normal(size=len(grid.units)) * grid.units / 2
     assert_information_is_the_fall_of_the_gradient(grid, grid, values)
 

@@ -260,21 +260,21 @@ def test_the_fused_kernel_gives_the_same_gradient(variant, monkeypatch):
     """With no GPU, in Triton's interpreter."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     training = prepare(TABLE.head(300), Spec.read(spec(characteristics=TRAITS, model=VARIANTS[variant])))
-    family = untrained(training).to(device).train()
-    for parameter in family.parameters():
+    choice_model = untrained(training).to(device).train()
+    for parameter in choice_model.parameters():
         torch.nn.init.normal_(parameter, std=0.1, generator=torch.Generator(device).manual_seed(0))
     (block,) = Panel(training, np.array([0, 1, 6, 7]), True, device, torch.float64).buckets
-    utility = family(block.batch, Draws(family.noise, 12, 2, 0, device).noise(block.people).double())
+    noise = Draws(choice_model.family.noise, 12, 2, 0, device).noise(block.people).double()
     found = []
     for module in (blocked, fused_kernel()):
         monkeypatch.setattr(likelihood, "kernel_for", lambda _, module=module: module.evaluate)
-        value = utility.log_likelihood(block.batch, torch.float64).sum()
-        found.append([value, *torch.autograd.grad(value, list(family.parameters()), retain_graph=True)])
+        value = choice_model(block.batch, noise, torch.float64).sum()
+        found.append([value, *torch.autograd.grad(value, list(choice_model.parameters()))])
     torch.testing.assert_close(*found, rtol=1e-10, atol=1e-12)
 
 
 def test_a_newer_format_is_refused_not_misread(tmp_path):
-    (tmp_path / "manifest.json").write_text('{"format_version": 2}')
+    (tmp_path / "manifest.json").write_text('{"format_version": 3}')
     with pytest.raises(TastemixError, match="Upgrade tastemix"):
         Model.load(tmp_path)
 
@@ -291,34 +291,35 @@ EXTRA_TERMS = [
 @settings(max_examples=8)
 @given(
     terms=st.lists(st.sampled_from(EXTRA_TERMS), unique=True, max_size=3),
-    traits=st.booleans(),
+    covariates=st.booleans(),
     tasks=st.sampled_from([1, 2, 5]),
     slots=st.sampled_from([1, 2, 3]),
     draws=st.sampled_from([1, 3, 16]),
     size=st.sampled_from([1.0, 1000.0]),
     seed=st.integers(0, 1000),
 )
-def test_onnx_matches_pytorch(variant, terms, traits, tasks, slots, draws, size, seed):
+def test_onnx_matches_pytorch(variant, terms, covariates, tasks, slots, draws, size, seed):
     """With random parameters, other sizes than the trace saw, and every optional input given."""
     written = spec(LONG, terms={f"b{n}": term for n, term in enumerate(terms)}, model=VARIANTS[variant])
-    written["characteristics"] = TRAITS if traits or "shifted" in written["model"] else {}
+    written["characteristics"] = TRAITS if covariates or "shifted" in written["model"] else {}
     training = prepare(long_table(TABLE.head(300)), Spec.read(written))
-    family = untrained(training)
-    runtime = Runtime(export(family, training))
+    choice_model = untrained(training)
+    runtime = Runtime(export(choice_model, training))
 
     random, choices = np.random.default_rng(seed), training.choices
-    given = default_inputs(family, training.design)
+    given = default_inputs(choice_model, training.design)
     given |= {name: getattr(choices, name)[:tasks, :slots] for name in ("attributes", "available", "codes")}
     given["attributes"] = given["attributes"] * [
         size if column.name == "time" else 1 for column in choices.inputs.attributes
     ]
     given |= {"context": choices.context[:tasks], "draws": given["draws"][:, :draws].copy()}
     given["nudge"] = random.uniform(0, 0.01, (tasks, slots, given["nudge"].shape[-1]))
+    given["uniforms"] = random.uniform(size=(tasks, slots))
     for name in ("parameters", "offsets"):
         given[name] = given[name] + random.normal(0, 0.1, given[name].shape)
-    torch.nn.utils.vector_to_parameters(torch.tensor(given["parameters"]), family.parameters())
+    torch.nn.utils.vector_to_parameters(torch.tensor(given["parameters"]), choice_model.parameters())
 
-    expected = answer(family, training.design, {name: torch.tensor(array) for name, array in given.items()})
+    expected = answer(choice_model, training.design, {name: torch.tensor(array) for name, array in given.items()})
     assert expected["probabilities"].isfinite().all()
     for name, found in runtime.run(tuple(expected), given).items():
         np.testing.assert_allclose(found, expected[name].numpy(), rtol=1e-9, atol=1e-9, strict=True, err_msg=name)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
 from tastemix.models import InputError, Model, fit
-from tastemix.models.data.keys import key_of, mix
+from tastemix.models.data.keys import combine, key_of
 from tastemix.models.data.table import Table
 
 from ..surveys import LONG, MODES, TRAITS, estimates, long_table, probabilities, spec, wide_table
@@ -239,7 +239,7 @@ def test_simulated_choices_follow_ids_however_they_are_typed(logit):
 
 def test_keys_are_splitmix64():
     """The generator's published first output for the seed 0. Users' simulated choices depend on these."""
-    assert mix(np.zeros(1, dtype=np.uint64), 0)[0] == 0xE220A8397B1DCDAF
+    assert combine(np.zeros(1, dtype=np.uint64), 0)[0] == 0xE220A8397B1DCDAF
     assert [key_of(label) for label in (12, "12", -1)] == [12, 12, 2**64 - 1]
     assert key_of("012") != key_of("12")
 

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchmarks.speed.gpu import plain_autograd as oracle
 from tastemix.models.kernel import blocked, likelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.likelihood import panel_log_likelihood
+from tastemix.models.kernel.plain import plain_log_likelihood
+from tastemix.models.links.logit import Logit
 from tastemix.models.serving.mixing import PARTS, mix
 
 from ..conftest import fused_kernel
@@ -68,7 +69,8 @@ def test_value_and_gradients_match_autograd(device, precision, rounding, case, b
         if likelihood.kernel_for(device) is not blocked.evaluate:
             patch.setattr(fused_kernel(), "_TILE", 64 if block == 1 else 4096)
         found = panel_log_likelihood(*tensors, available.to(device), precision)
-    expected = oracle(*tensors, available.to(device))
+    codes = torch.arange(available.shape[2], device=device).expand(available.shape)
+    expected = plain_log_likelihood(Logit(), *tensors, available.to(device), codes)
 
     tolerance = rounding * scale  # a utility is only known to its own rounding
     torch.testing.assert_close(found, expected, rtol=rounding, atol=tolerance)
@@ -139,9 +141,10 @@ def test_served_mixing_is_the_softmax_on_paper(case):
     log_weights = factors[:1, 0].log_softmax(dim=1) if log_weights is None else log_weights
     utility = (base[..., None] + loadings @ factors).masked_fill(~available[..., None], -math.inf)
     expected = {"probabilities_by_draw": utility.softmax(dim=1), "logsums_by_draw": utility.logsumexp(dim=1)}
+    expected["substitutes"] = utility.softmax(dim=1)[:, :, None]
     expected["probabilities"] = (utility.softmax(dim=1) * log_weights.exp()[:, None]).sum(dim=2)
     expected["logsums"] = (utility.logsumexp(dim=1) * log_weights.exp()).sum(dim=1)
     parts = dict(zip(PARTS, (tensor.numpy() for tensor in (base, loadings, factors, log_weights)), strict=True))
     for name, found in mix(tuple(expected), available.numpy(), parts).items():
-        tiny = 1e-100 if "probabilities" in name else 1e-12 * scale
+        tiny = 1e-12 * scale if "logsums" in name else 1e-100
         np.testing.assert_allclose(found, expected[name], rtol=1e-12 * scale, atol=tiny, strict=True)

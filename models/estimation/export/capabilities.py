@@ -13,6 +13,7 @@ from ...spec.spec import EVERY
 from ...stored.manifest import Capabilities, Sensitivity
 from ...summaries.distribution import Ranked
 from ...training.prepare import Training
+from ..choice_model import ChoiceModel
 
 _SAMPLED_TASKS, _SAMPLED_CELLS = 256, 1024
 _SAMPLED_DRAWS = 128
@@ -20,10 +21,12 @@ _RANGE_CELLS = 100_000
 _TASKS_FOR_SHAPE = 3  # per person
 
 
-def capabilities(family: Family, training: Training) -> Capabilities:
+def capabilities(model: ChoiceModel, training: Training) -> Capabilities:
+    family = model.family
     thin = shape_warnings(family, training)
     assumed = None if family.learns_shape else "This model's form sets the shape, so its peaks are no finding."
     return Capabilities(
+        link=model.link.name,
         noise=family.noise,
         equal_weights=family.has_equal_weights,
         logsum=family.has_logsum,
@@ -90,5 +93,5 @@ def _is_safe(family: Family, readers: list[tuple[str, str]]) -> bool:
     """In each utility, the slope comes from coefficients that do not vary, or from one that cannot near zero."""
     by_utility = [{coefficient for coefficient, target in readers if target in (own, EVERY)} for _, own in readers]
     return family.is_linear and all(
-        found <= family.steady or (len(found) == 1 and found <= family.safe_denominators) for found in by_utility
+        found <= family.nonrandom or (len(found) == 1 and found <= family.safe_denominators) for found in by_utility
     )

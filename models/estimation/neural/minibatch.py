@@ -19,6 +19,7 @@ from ...kernel.transfer import send
 from ...spec.options.neural import NeuralOptions
 from ...stored.manifest import CurvePoint, Diagnostics, Parameter
 from ...training.prepare import Training
+from ..choice_model import ChoiceModel
 from ..metrics import log_likelihoods
 from ..outcome import Outcome, Progress
 
@@ -52,23 +53,26 @@ class _Adam:
         adam(parameters, gradients, means, squares, [], steps, fused=True, lr=rate, found_inf=skip.float(), **defaults)
 
 
-def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], progress: Progress) -> Outcome:
+def train(
+    model: ChoiceModel[NeuralFamily], training: Training, panels: dict[str, Panel], progress: Progress
+) -> Outcome:
+    family = model.family
     options, estimation = training.spec.model, training.spec.estimation
     assert isinstance(options, NeuralOptions)
     panel, held_out = panels["train"], panels.get("validation")
     size, steps = _plan(panel, options)
-    learner = deepcopy(family).to(panel.device, torch.float32).train()
-    count = (estimation.draws or panel.enough_draws(options.default_draws)) if learner.noise else 1
-    draws = Draws(learner.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
-    penalised = learner.penalised()
+    learner = deepcopy(model).to(panel.device, torch.float32).train()
+    count = (estimation.draws or panel.enough_draws(options.default_draws)) if learner.family.noise else 1
+    draws = Draws(learner.family.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
+    penalised = learner.family.penalised()
     optimiser = _Adam(list(learner.parameters()))
 
     progress.begin("training", 0.05, 0.85)
     choices_per_batch = size * panel.choices / panel.people
     losses, checkpoints = [], []
     for step, block in enumerate(islice(_batches(panel, size, draws), steps), start=1):
-        utility = learner(block.batch, draws.noise(block.people))
-        loss = -(utility.log_likelihood(block.batch, torch.float32) @ block.weight) / choices_per_batch
+        each = learner(block.batch, draws.noise(block.people), torch.float32)
+        loss = -(each @ block.weight) / choices_per_batch
         learner.zero_grad()
         loss.backward()
         _add_penalties(penalised, options, min(step / steps / _PENALTY_RISE, 1) / panel.choices)
@@ -93,13 +97,13 @@ def train(family: NeuralFamily, training: Training, panels: dict[str, Panel], pr
             progress.report(step / steps)
 
     kept = _choose(checkpoints)
-    family.load_state_dict(kept.parameters, strict=False)
+    model.load_state_dict(kept.parameters, strict=False)
     parameters = {
         name: Parameter(estimate=value, note="Fixed." if name in training.spec.fixed else _NO_ERRORS)
         for name, value in family.estimates().items()
     }
     curve = [checkpoint.point for checkpoint in checkpoints]
-    diagnostics = Diagnostics(draws=count if learner.noise else None, best_step=kept.point.step, curve=curve)
+    diagnostics = Diagnostics(draws=count if learner.family.noise else None, best_step=kept.point.step, curve=curve)
     return Outcome(parameters, None, sum(map(torch.numel, family.parameters())), None, diagnostics, [])
 
 

@@ -23,7 +23,7 @@ class GridLikelihood(KernelLikelihood):
         assert isinstance(family, LogitMixed)
         total = theta.new_zeros(theta.shape[1], theta.shape[1])
         for block, noise in self._with_noise():
-            each = (block.batch.available.shape[1] + block.batch.tasks * len(family.steady)) * noise.shape[2]
+            each = (block.batch.available.shape[1] + block.batch.tasks * len(family.nonrandom)) * noise.shape[2]
             size = max(_DENSE_ELEMENTS[theta.device.type] // each, 1)
             for some in (slice(start, start + size) for start in range(0, len(noise), size)):
                 total += _information(family, theta, block.take(some), noise[some])
@@ -32,7 +32,7 @@ class GridLikelihood(KernelLikelihood):
 
 def _information(family: LogitMixed, theta: Tensor, block: Block, noise: Tensor) -> Tensor:
     """The plain parameters come first, and then the shapes'."""
-    batch, by_task, steady = block.batch, (block.batch.tasks, -1), len(family.steady)
+    batch, by_task, steady = block.batch, (block.batch.tasks, -1), len(family.nonrandom)
     base, loadings, points, log_prior, _ = torch.func.functional_call(family, {"theta": theta}, (batch, noise))
     utility = torch.baddbmm(
         base.masked_fill(~batch.available, -torch.inf)[..., None].to(points), loadings.to(points), points

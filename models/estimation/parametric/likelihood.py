@@ -9,6 +9,7 @@ from torch import Tensor
 from ...families.parametric import ParametricFamily
 from ...kernel.draws import Draws
 from ...kernel.panel import Block, Panel
+from ..choice_model import ChoiceModel
 
 _SIMULATED = torch.float32  # simulation error dwarfs its rounding; without simulation, float64 costs little
 _KEPT_NOISE = 2**25  # numbers; beyond this, noise is made again at each evaluation
@@ -59,13 +60,19 @@ class KernelLikelihood(Likelihood):
     """Any family's, on the first `count` of some fixed draws."""
 
     def __init__(
-        self, family: ParametricFamily, panel: Panel, draws: Draws, count: int, on_evaluation: Callable[[], None]
+        self,
+        model: ChoiceModel[ParametricFamily],
+        panel: Panel,
+        draws: Draws,
+        count: int,
+        on_evaluation: Callable[[], None],
     ) -> None:
+        self._model, family = model, model.family
         super().__init__(family, panel, _SIMULATED if family.noise else torch.float64, on_evaluation)
         self._draws, self._count = draws, count
         terms = panel.buckets[0].batch.terms.shape[-1]
         per_person = (draws.dimensions + family.draw_width) * count + len(family.names)
-        self._blocks = [block.double() for block in panel.chunks(per_person, terms + family.width)]
+        self._blocks = [block.double() for block in panel.chunks(per_person, terms + model.numbers_per_cell(count))]
         kept = panel.people * draws.dimensions * count <= _KEPT_NOISE
         self._noise = [self._make_noise(block) for block in self._blocks] if kept else None
 
@@ -80,8 +87,8 @@ class KernelLikelihood(Likelihood):
         theta = self._begin(free_values)[None]
         for block, noise in self._with_noise():
             rows = theta.repeat(len(block.people) if per_person else 1, 1).requires_grad_()
-            utility = torch.func.functional_call(self.family, {"theta": rows}, (block.batch, noise))
-            yield block, utility.log_likelihood(block.batch, self.precision) @ block.weight, rows
+            each = torch.func.functional_call(self._model, {"family.theta": rows}, (block.batch, noise, self.precision))
+            yield block, each @ block.weight, rows
 
     def _slopes(self, value: Tensor, rows: Tensor) -> np.ndarray:
         return torch.autograd.grad(value, rows)[0].cpu().numpy()[:, self.free]

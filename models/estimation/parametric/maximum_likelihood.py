@@ -12,6 +12,7 @@ from ...kernel.draws import Draws
 from ...kernel.panel import Panel
 from ...stored.manifest import Diagnostics
 from ...training.prepare import Training
+from ..choice_model import ChoiceModel
 from ..outcome import Outcome, Progress
 from .curvature import carried_over, finish, first_root
 from .grid import GridLikelihood
@@ -32,11 +33,14 @@ _TRIAL_HOPS, _SAME_PEAK = 2, 0.01
 _MERGED, _SAME_OPTIMUM = 1e-3, 0.1  # in log-likelihood
 
 
-def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress: Progress) -> tuple[np.ndarray, float]:
+def rough_estimates(
+    model: ChoiceModel[ParametricFamily], panel: Panel, seed: int, progress: Progress
+) -> tuple[np.ndarray, float]:
     """Parameters and a log-likelihood that are good enough to start another model from."""
+    family = model.family
     count = _EARLY_STAGES[0] if family.noise else 1
     draws = Draws(family.noise, count, panel.units, seed, panel.device)
-    likelihood = _likelihood(family.to(panel.device), panel, draws, count, progress)
+    likelihood = _likelihood(model.to(panel.device), panel, draws, count, progress)
     values, _, root = _starting_point(likelihood, family.start)
     if family.noise:
         point = climb(likelihood, values, root, _ROUGH, _ROUGH_ITERATIONS)
@@ -45,15 +49,16 @@ def rough_estimates(family: ParametricFamily, panel: Panel, seed: int, progress:
     return likelihood.theta(point.values), point.log_likelihood
 
 
-def maximise(family: ParametricFamily, training: Training, panel: Panel, progress: Progress) -> Outcome:
+def maximise(model: ChoiceModel[ParametricFamily], training: Training, panel: Panel, progress: Progress) -> Outcome:
+    family = model.family
     spec, estimation = training.spec, training.spec.estimation
     count = (estimation.draws or spec.model.default_draws) if family.noise else 1
     draws = Draws(family.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
-    family.to(panel.device)
+    model.to(panel.device)
     sample = panel.sample(START_CHOICES, estimation.seed)
     early = [stage for stage in _EARLY_STAGES if stage * 3 // 2 <= count] or [count] * (sample is not panel)
-    stages = [_likelihood(family, sample, draws, stage, progress) for stage in early]
-    stages.append(_likelihood(family, panel, draws, count, progress))
+    stages = [_likelihood(model, sample, draws, stage, progress) for stage in early]
+    stages.append(_likelihood(model, panel, draws, count, progress))
 
     points = _search(stages, training, progress)
     best = max(points, key=_height)
@@ -78,7 +83,7 @@ def maximise(family: ParametricFamily, training: Training, panel: Panel, progres
     warnings = _warnings(undetermined, family.may_diverge, diagnostics)
     maximum = optimum.log_likelihood * panel.weight_scale
     if family.may_diverge and count > _EARLY_STAGES[-1]:  # its replicates will be checked, which needs few draws
-        likelihood = _likelihood(family, panel, draws, _EARLY_STAGES[-1], progress)
+        likelihood = _likelihood(model, panel, draws, _EARLY_STAGES[-1], progress)
     return Outcome(parameters, covariance, len(optimum.values), maximum, diagnostics, warnings, likelihood)
 
 
@@ -113,11 +118,14 @@ def _height(point: Point) -> float:
     return point.log_likelihood
 
 
-def _likelihood(family: ParametricFamily, panel: Panel, draws: Draws, count: int, progress: Progress) -> Likelihood:
-    if family.is_plain_logit:
-        return LogitLikelihood(family, panel, progress.tick)
-    kind = GridLikelihood if isinstance(family, LogitMixed) else KernelLikelihood
-    return kind(family, panel, draws, count, progress.tick)
+def _likelihood(
+    model: ChoiceModel[ParametricFamily], panel: Panel, draws: Draws, count: int, progress: Progress
+) -> Likelihood:
+    if model.link.is_logit and model.family.is_plain_logit:
+        return LogitLikelihood(model.family, panel, progress.tick)
+    if model.link.is_logit and isinstance(model.family, LogitMixed):
+        return GridLikelihood(model, panel, draws, count, progress.tick)
+    return KernelLikelihood(model, panel, draws, count, progress.tick)
 
 
 def _starting_point(likelihood: Likelihood, start: dict[str, float]) -> Point:

@@ -11,7 +11,7 @@ from .network import Network, Standardised
 
 
 class AlternativeNetwork(nn.Module):
-    """An alternative's terms, its label and the person's traits to [P,M,outputs]. It starts at zero."""
+    """An alternative's terms, its label and the person's covariates to [P,M,outputs]. It starts at zero."""
 
     def __init__(
         self,
@@ -26,18 +26,20 @@ class AlternativeNetwork(nn.Module):
         super().__init__()
         train, inputs = training.parts["train"], training.design.inputs
         self.terms = Standardised(training.terms[train][training.choices.available[train]])
-        self.traits = Standardised(training.traits[train]) if personal and training.traits.shape[1] else None
+        self.covariates = (
+            Standardised(training.covariates[train]) if personal and training.covariates.shape[1] else None
+        )
         self.labels = constant(np.arange(len(inputs.alternatives) if personal and inputs.labelled else 0), torch.int64)
-        size = training.terms.shape[-1] + len(self.labels) + (training.traits.shape[1] if self.traits else 0)
+        size = training.terms.shape[-1] + len(self.labels) + (training.covariates.shape[1] if self.covariates else 0)
         self.network = Network(size, hidden, outputs, nn.functional.silu, dropout, penalty)
 
     def _with_identity(self, terms: Tensor, batch: Batch) -> Tensor:
-        """Append each alternative's label and the person's traits to `terms[P,M,...,K]`."""
+        """Append each alternative's label and the person's covariates to `terms[P,M,...,K]`."""
         features, blank = [terms], torch.zeros_like(terms.sum(dim=-1, keepdim=True))
         if len(self.labels):
             features.append((batch.codes.unsqueeze(2) == self.labels).to(terms.dtype))
-        if self.traits:
-            features.append(self.traits(batch.traits).unsqueeze(1))
+        if self.covariates:
+            features.append(self.covariates(batch.covariates).unsqueeze(1))
         if len(features) == 1:
             return terms
         others = [blank + (feature.unsqueeze(2) if terms.dim() == 4 else feature) for feature in features[1:]]

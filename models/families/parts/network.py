@@ -65,17 +65,17 @@ class Standardised(nn.Module):
         return (values - self.mean) * self.factor
 
 
-class TraitNetwork(nn.Module):
+class CovariateNetwork(nn.Module):
     """Characteristics to `start`'s shape. Everybody begins at `start`; with no characteristics, all stay alike."""
 
     def __init__(self, training: Training, hidden: list[int], start: np.ndarray) -> None:
         super().__init__()
-        traits = training.traits[training.parts["train"]]
+        covariates = training.covariates[training.parts["train"]]
         self.level = nn.Parameter(torch.as_tensor(start[None], dtype=torch.float64))
-        self.standardised = Standardised(traits)
-        self.network = Network(traits.shape[1], hidden, start.size) if traits.shape[1] else None
+        self.standardised = Standardised(covariates)
+        self.network = Network(covariates.shape[1], hidden, start.size) if covariates.shape[1] else None
 
-    def forward(self, traits: Tensor) -> Tensor:
+    def forward(self, covariates: Tensor) -> Tensor:
         if self.network is None:
             return self.level
-        return self.level + self.network(self.standardised(traits)).reshape(-1, *self.level.shape[1:])
+        return self.level + self.network(self.standardised(covariates)).reshape(-1, *self.level.shape[1:])

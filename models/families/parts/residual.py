@@ -27,4 +27,4 @@ class Residual(nn.Module):
 
     def forward(self, linear: Utility, batch: Batch) -> Utility:
         loadings = linear.loadings + self.bends(batch) if self.bends else linear.loadings
-        return Utility(linear.base + self.added(batch).squeeze(2), loadings, linear.draws, linear.log_weights)
+        return Utility(linear.base + self.added(batch).squeeze(2), loadings, linear.factors, linear.log_weights)

@@ -22,9 +22,9 @@ class TasteNetwork(NeuralFamily):
     def __init__(self, options: TasteNetworkOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__()
         self.coefficients, self.signs = names.coefficients, options.signs(names)
-        self.steady = set(names.coefficients) - set(self.signs)
+        self.nonrandom = set(names.coefficients) - set(self.signs)
         varying = [names.coefficients.index(name) for name in self.signs]
-        learned = [name in self.steady and name not in names.fixed for name in names.coefficients]
+        learned = [name in self.nonrandom and name not in names.fixed for name in names.coefficients]
         unit = 1 / training.term_scale
         unit[varying] = np.maximum(unit, baseline.sd)[varying]
 
@@ -53,4 +53,4 @@ class TasteNetwork(NeuralFamily):
 
     def estimates(self) -> dict[str, float]:
         values = zip(self.coefficients, self.centre()[0].tolist(), strict=True)
-        return {name: value for name, value in values if name in self.steady}
+        return {name: value for name, value in values if name in self.nonrandom}

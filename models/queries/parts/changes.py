@@ -79,22 +79,22 @@ class Changed:
     def __init__(self, base: Choices, asked: Changes) -> None:
         self.warnings: list[Problem] = []
         self._asked, self._grid, self._views = asked, base.grid, _Views(base.grid)
-        for name, addition in asked.add.items():
-            self._add(name, addition.like)
-        opened = self._set_availability()
-        changes = self._changes(base)
-        needs = zip(base.inputs.attributes, base.inputs.needs(self._grid), strict=False)
-        self._needs = {column.name: cells for column, cells in needs if column.levels is None}
-        revenues = {self._named(name, "revenue"): one for name, one in asked.revenue.items()}
-        before = {code: view for code, view in self._views.named.items() if code < len(base.grid.names)}
-        after = {code: self._changed(code, view, changes, base) for code, view in self._views.all()}
-        scenario = read_choices(replace(self._grid, views=list(after.values())), base.inputs)
-        check_availability(scenario.grid)
-        self.base = State(base, _revenue(base, before, {code: one.base for code, one in revenues.items()}))
-        self.scenario = State(
-            scenario, _revenue(scenario, after, {code: one.scenario for code, one in revenues.items()})
-        )
-        base.tasks.table.raise_problems()
+        with base.tasks.table.problems.together():
+            for name, addition in asked.add.items():
+                self._add(name, addition.like)
+            opened = self._set_availability()
+            changes = self._changes(base)
+            needs = zip(base.inputs.attributes, base.inputs.needs(self._grid), strict=False)
+            self._needs = {column.name: cells for column, cells in needs if column.levels is None}
+            revenues = {self._named(name, "revenue"): one for name, one in asked.revenue.items()}
+            before = {code: view for code, view in self._views.named.items() if code < len(base.grid.names)}
+            after = {code: self._changed(code, view, changes, base) for code, view in self._views.all()}
+            scenario = read_choices(replace(self._grid, views=list(after.values())), base.inputs)
+            check_availability(scenario.grid)
+            self.base = State(base, _revenue(base, before, {code: one.base for code, one in revenues.items()}))
+            self.scenario = State(
+                scenario, _revenue(scenario, after, {code: one.scenario for code, one in revenues.items()})
+            )
         self._check_opened(scenario, opened)
         if changes and np.array_equal(scenario.attributes, base.attributes):
             self.warnings.append(Problem("no_effect", "'changes' leaves every attribute as it was."))

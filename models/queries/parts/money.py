@@ -27,7 +27,7 @@ class CostSlope:
     def __init__(self, engine: Engine, choices: Choices, asked: Money) -> None:
         self.attribute, self._choices = find_attribute(engine, choices, asked.cost), choices
         self._lender = None if asked.cost_of is None else choices.grid.code_of(asked.cost_of, "cost_of")
-        sensitivity = engine.can.sensitivities[self.attribute.name]
+        sensitivity = engine.capabilities.sensitivities[self.attribute.name]
         self.safe, self.typical = sensitivity.safe_denominator, sensitivity.typical_slope
         usual = 0.0 if self.safe else NEAR_ZERO * self.typical
         self.threshold = usual if asked.threshold is None else asked.threshold

@@ -8,8 +8,8 @@ import numpy as np
 from ...data.choices import Choices
 from ...data.columns import Labels
 from ...serving.segments import quantile_bins
-from ...serving.uncertainty import Estimates
 from ...stored.manifest import Record
+from ...summaries.intervals import Estimates
 
 CLEAR = 0.25  # of the typical slope; a normal's tail crosses zero by less
 _NOTABLE = 0.05  # share that is clearly reversed

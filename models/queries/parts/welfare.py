@@ -2,8 +2,8 @@
 
     change = (logsum after - logsum before) / (-dV/dcost)        for each task and draw
 
-Where dV/dcost differs between alternatives, the change in the logsum is first split among them exactly, with
-logarithmic-mean weights, and each part is divided by its own alternative's slope. Where the slope moves with the
+Where dV/dcost differs between alternatives, the change in the logsum is first split among those whose utility
+moved, and each part is divided by its own alternative's slope. Where the slope moves with the
 scenario, it is the mean of the slopes before and after.
 """
 
@@ -15,8 +15,8 @@ import scipy
 from ...data.choices import Choices
 from ...serving.engine import Engine, joined
 from ...serving.slopes import per_draw
-from ...serving.uncertainty import Estimates
 from ...summaries.distribution import Ranked, Spread
+from ...summaries.intervals import Estimates
 from .money import CostSlope, why_undefined
 
 _UNMOVED = 1e-11  # in utility; a smaller change is rounding
@@ -95,7 +95,11 @@ def compare_states(
     """Both states' probabilities, and the effects of going from the first to the second on the same draws."""
     slopes = _cost_slopes(engine, costs) if costs else None
     by_alternative = slopes is not None and slopes.shape[1] > 1
-    outputs = ("probabilities", "logsums_by_draw", *["probabilities_by_draw"] * by_alternative)
+    outputs = (
+        "probabilities",
+        "logsums_by_draw",
+        *["probabilities_by_draw", "base", "loadings", "factors"] * by_alternative,
+    )
     names: list[str] = []
 
     def work(tasks: np.ndarray) -> list[np.ndarray]:
@@ -106,14 +110,18 @@ def compare_states(
         change, money = after[1] - before[1], {}
         if slopes is not None:
             cost = per_draw(slopes[tasks], factors)
-            value, cost = _split(change, before[2], after[2], cost) if by_alternative else _whole(change, cost[:, 0])
+            if by_alternative:
+                rises = _utility_rises(states, tasks, before[3:], after[3:])
+                value, cost = _split(change, before[2], after[2], rises, cost)
+            else:
+                value, cost = _whole(change, cost[:, 0])
             defined = cost < -costs[0].threshold
             value = np.where(defined, value, 0.0)
             money = {"gains": np.maximum(value, 0), "losses": np.minimum(value, 0), "defined": defined}
             money |= why_undefined(cost, costs[0].threshold, np.isfinite(cost))
             names[:] = money
         by_draw = [change > _UNMOVED, change < -_UNMOVED, *money.values()]
-        if engine.can.equal_weights:
+        if engine.capabilities.equal_weights:
             return [before[0], after[0], *(values.mean(axis=1) for values in by_draw)]
         weights = np.exp(log_weights)
         return [before[0], after[0], *(np.einsum("nr,nr->n", values, weights) for values in by_draw)]
@@ -146,13 +154,44 @@ def _whole(change: np.ndarray, cost: np.ndarray) -> tuple[np.ndarray, np.ndarray
         return change / -cost, cost
 
 
-def _split(change: np.ndarray, before: np.ndarray, after: np.ndarray, cost: np.ndarray) -> tuple[np.ndarray, ...]:
+def _utility_rises(
+    states: tuple[Choices, Choices], tasks: np.ndarray, before: list[np.ndarray], after: list[np.ndarray]
+) -> np.ndarray:
+    """Return each utility's change [N,J,R]. It is infinite for an alternative that opens or closes."""
+    slots = states[1].available.shape[1]
+    utilities = []
+    for state, (base, loadings, factors) in zip(states, (before, after), strict=True):
+        own = np.where(state.available[tasks, :, None], base[..., None] + loadings @ factors, -np.inf)
+        utilities.append(np.pad(own, [(0, 0), (0, slots - own.shape[1]), (0, 0)], constant_values=-np.inf))
+    with np.errstate(invalid="ignore"):
+        return np.where(utilities[0] == utilities[1], 0.0, utilities[1] - utilities[0])
+
+
+def _parts(change: np.ndarray, before: np.ndarray, after: np.ndarray, rises: np.ndarray) -> np.ndarray:
+    """Split the change in the logsum [N,R] among the alternatives whose utility moved, as [N,J,R].
+
+    A part is the integral of P_j dV_j along the path that is straight in exp(V). The formula is exact for a logit,
+    and right to first order for any link. What it misses is shared out by size, so the parts always add up.
+    """
+    change = change[:, None]
+    distance = -np.expm1(-np.abs(rises))
+    gains = after * distance / scipy.special.exprel(-change)
+    losses = before * distance / scipy.special.exprel(change)
+    parts = np.where(rises > 0, gains, -losses)
+    sizes = np.abs(parts)
+    missed = change - parts.sum(axis=1, keepdims=True)
+    return parts + missed * sizes / np.maximum(sizes.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+
+
+def _split(
+    change: np.ndarray, before: np.ndarray, after: np.ndarray, rises: np.ndarray, cost: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """The change in money, and the least negative slope that it was divided by. Both are [N,R].
 
     An alternative with no cost takes the others' mean slope, weighted by probability.
     """
     before, priced = _widened(before, after.shape[1]), cost != 0
-    parts = after / scipy.special.exprel(-change)[:, None] - before / scipy.special.exprel(change)[:, None]
+    parts = _parts(change, before, after, rises)
     weights = (before + after + np.finfo(float).eps) * priced
     usual = (weights * cost).sum(axis=1) / np.maximum(weights.sum(axis=1), np.finfo(float).tiny)
     cost, moved = np.where(priced, cost, usual[:, None]), np.abs(parts) > _UNMOVED

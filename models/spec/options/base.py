@@ -25,14 +25,14 @@ class Names:
     """The names that options can refer to. A category's levels appear as `name[level]`."""
 
     coefficients: list[str]
-    traits: list[str]  # the characteristics as numbers: a category gives one per level but the first
+    covariates: list[str]  # the characteristics as numbers: a category gives one per level but the first
     fixed: dict[str, float]
 
     def coefficients_of(self, field: str, names: Iterable[str]) -> list[str]:
         return _expand(field, "coefficient", names, self.coefficients)
 
-    def traits_of(self, field: str, names: Iterable[str]) -> list[str]:
-        return _expand(field, "characteristic", names, self.traits)
+    def covariates_of(self, field: str, names: Iterable[str]) -> list[str]:
+        return _expand(field, "characteristic", names, self.covariates)
 
     @property
     def unfixed(self) -> list[str]:
@@ -64,7 +64,7 @@ class Options(Section):
         return listed
 
     def shifts(self, names: Names) -> dict[str, list[str]]:
-        """Coefficient to the traits that shift its mean linearly."""
+        """Coefficient to the covariates that shift its mean linearly."""
         return {}
 
     @property

@@ -29,14 +29,14 @@ class MnlOptions(Options):
     def shifts(self, names: Names) -> dict[str, list[str]]:
         if isinstance(self.shifted, dict):
             return {
-                one: names.traits_of("shifted", traits)
-                for name, traits in self.shifted.items()
+                one: names.covariates_of("shifted", covariates)
+                for name, covariates in self.shifted.items()
                 for one in names.coefficients_of("shifted", [name])
             }
-        if self.shifted and not names.traits:
+        if self.shifted and not names.covariates:
             raise InputError("invalid_field", "model.shifted: list the characteristics that shift coefficients.")
         shifted = names.unfixed if self.shifted is True else names.coefficients_of("shifted", self.shifted or [])
-        return dict.fromkeys(shifted, names.traits)
+        return dict.fromkeys(shifted, names.covariates)
 
     def locations(self, names: Names) -> list[str]:
         """The parameter that places each coefficient."""
@@ -45,7 +45,7 @@ class MnlOptions(Options):
     def parameters(self, names: Names) -> list[str]:
         if self.wtp_space and names.coefficients_of("wtp_space", [self.wtp_space]) != [self.wtp_space]:
             raise InputError("invalid_field", "model.wtp_space: name one cost coefficient, not a category.")
-        shifts = [f"{name}.{trait}" for name, traits in self.shifts(names).items() for trait in traits]
+        shifts = [f"{name}.{covariate}" for name, covariates in self.shifts(names).items() for covariate in covariates]
         return self.locations(names) + shifts
 
     def pinned(self, names: Names) -> dict[str, float]:
@@ -59,7 +59,7 @@ class MnlOptions(Options):
     def characteristics_used(self, listed: list[str]) -> list[str]:
         if not isinstance(self.shifted, dict):
             return listed if self.shifted else []
-        named = {trait.partition("[")[0] for traits in self.shifted.values() for trait in traits}
+        named = {covariate.partition("[")[0] for covariates in self.shifted.values() for covariate in covariates}
         return [name for name in listed if name in named] if named <= set(listed) else listed
 
 
@@ -131,8 +131,8 @@ class LatentClassOptions(Options):
         ]
 
     def membership(self, names: Names) -> list[list[str]]:
-        """For each class but the first, its constant and a parameter per trait."""
-        return [[f"class{n}.{name}" for name in ["constant", *names.traits]] for n in range(2, self.classes + 1)]
+        """For each class but the first, its constant and a parameter per covariate."""
+        return [[f"class{n}.{name}" for name in ["constant", *names.covariates]] for n in range(2, self.classes + 1)]
 
     def parameters(self, names: Names) -> list[str]:
         rows = self.class_parameters(names) + self.membership(names)

@@ -1,0 +1,40 @@
+"""A family with its link. It is what estimation fits and export writes, so no family knows the link."""
+
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ..families.base import Family
+from ..kernel.likelihood import panel_log_likelihood
+from ..kernel.panel import Batch
+from ..kernel.plain import plain_log_likelihood
+from ..links.base import Link
+
+F = TypeVar("F", bound=Family, covariant=True)
+
+_PLAIN_COPIES = 4  # Autograd keeps about this many numbers for each simulated utility.
+
+
+class ChoiceModel(nn.Module, Generic[F]):
+    def __init__(self, family: F, link: Link) -> None:
+        super().__init__()
+        self.family = family
+        self.link = link
+
+    def forward(self, batch: Batch, noise: Tensor, precision: torch.dtype) -> Tensor:
+        """Return each person's log-likelihood, [P], in float64. The logit's kernels work in `precision`."""
+        utility = self.family(batch, noise)
+        by_task = (batch.tasks, -1)
+        base = utility.base.unflatten(1, by_task)
+        loadings = utility.loadings.unflatten(1, by_task)
+        available = batch.available.unflatten(1, by_task)
+        if self.link.is_logit:
+            return panel_log_likelihood(base, loadings, utility.factors, utility.log_weights, available, precision)
+        codes = batch.codes.unflatten(1, by_task)
+        found = plain_log_likelihood(self.link, base, loadings, utility.factors, utility.log_weights, available, codes)
+        return found.double()
+
+    def numbers_per_cell(self, draws: int) -> int:
+        """Estimate how many numbers the likelihood holds for each alternative of a task, beyond its terms."""
+        return self.family.width + (0 if self.link.is_logit else _PLAIN_COPIES * draws)

@@ -1,0 +1,29 @@
+"""The simulated panel log-likelihood as it is written on paper, for any link.
+
+It is the definition that the other kernels are tested against. Autograd keeps its [P,T,J,R] tensors, so it is slow.
+"""
+
+import math
+
+from torch import Tensor
+
+from ..links.base import Link
+
+
+def plain_log_likelihood(
+    link: Link,
+    base: Tensor,  # [P,T,J]
+    loadings: Tensor,  # [P,T,J,F]
+    factors: Tensor,  # [B,F,R]
+    log_weights: Tensor | None,  # [B,R], or None for equal weights
+    available: Tensor,  # [P,T,J]
+    codes: Tensor,  # [P,T,J]
+) -> Tensor:
+    """Return each person's log-likelihood, [P]. In each task, the first alternative is the chosen one."""
+    utilities = base[..., None] + loadings @ factors[:, None].to(loadings.dtype)  # [P,T,J,R]
+    utilities = utilities.masked_fill(~available[..., None], -math.inf)
+    adjusted = link.adjusted(utilities.flatten(0, 1), codes.flatten(0, 1)).view_as(utilities)
+    by_draw = adjusted.log_softmax(dim=2)[:, :, 0].sum(dim=1)  # [P,R]
+    if log_weights is None:
+        return by_draw.logsumexp(dim=1) - math.log(factors.shape[-1])
+    return (by_draw + log_weights).logsumexp(dim=1)

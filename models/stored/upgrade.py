@@ -1,0 +1,32 @@
+"""Give the graph of an older format what today's queries ask of it. The stored file stays as it is."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+
+def upgraded(graph: bytes, format_version: int) -> bytes:
+    return _with_the_logit_link(graph) if format_version == 1 else graph
+
+
+def _with_the_logit_link(graph: bytes) -> bytes:
+    """Add `uniforms`, `errors` and `substitutes`. Every model of format 1 is a logit."""
+    model = onnx.load_from_string(graph)
+    model.graph.input.append(_described("uniforms", ["uniform_tasks_or_1", "uniform_alternatives_or_1"]))
+    model.graph.initializer.append(numpy_helper.from_array(np.full((1, 1), 0.5), "uniforms"))
+    model.graph.initializer.append(numpy_helper.from_array(np.array([2], dtype=np.int64), "link/channel_axis"))
+    model.graph.node.extend(
+        [
+            helper.make_node("Unsqueeze", ["probabilities_by_draw", "link/channel_axis"], ["substitutes"]),
+            helper.make_node("Log", ["uniforms"], ["link/log_uniform"]),
+            helper.make_node("Neg", ["link/log_uniform"], ["link/exponential"]),
+            helper.make_node("Log", ["link/exponential"], ["link/log_exponential"]),
+            helper.make_node("Neg", ["link/log_exponential"], ["errors"]),
+        ]
+    )
+    model.graph.output.extend([_described("substitutes", [None] * 4), _described("errors", [None] * 2)])
+    return model.SerializeToString()
+
+
+def _described(name: str, shape: list) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.DOUBLE, shape)
