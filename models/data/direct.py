@@ -1,5 +1,6 @@
-"""A model's inputs straight from a table's own cells, with no checks: for one plain task, or inside a graph."""
+"""Read a model's inputs straight from a table's own cells, with no checks: for one plain task, or inside a graph."""
 
+import math
 from typing import Any, Protocol
 
 from ..spec.expressions import Array, flag, parse
@@ -13,34 +14,44 @@ class Cells(Protocol):
     def number(self, name: str) -> Array: ...
     def is_empty(self, name: str) -> Array: ...
     def position(self, name: str, codes: dict[str, int]) -> Array:
-        """The code of the cell's label, or -1."""
+        """Return the code of the cell's label, or -1 if `codes` lacks it."""
 
 
 class Direct:
-    """A scope in which attributes and variables stand for their expressions, as they do in a `Table`."""
+    """In this scope, attributes and variables stand for their expressions, as they do in a `Table`."""
 
     def __init__(self, cells: Cells, variables: dict[str, str]) -> None:
-        self.xp, self._cells, self._variables = cells.xp, cells, variables
-        self._plain: Direct | None = None
-        self._attributes, self._numbers = {}, {}
+        self.xp = cells.xp
+        self._cells = cells
+        self._variables = variables
+        self._attributes: dict[str, str] = {}
+        self._plain: Direct | None = None  # The attributes' expressions are evaluated in this scope.
+        self._cache: dict[str, Array] = {}
 
     def with_attributes(self, attributes: dict[str, str]) -> "Direct":
+        """Return the scope as one alternative of a wide layout sees it, given the expressions of its attributes."""
         view = Direct(self._cells, self._variables)
-        view._plain, view._attributes = self, attributes
+        view._attributes = attributes
+        view._plain = self
         return view
 
     def _definition(self, name: str) -> tuple["Direct", str | None]:
-        if self._plain and name in self._attributes:
+        """Return the scope in which to evaluate a name, and its expression. A plain column has no expression."""
+        if self._plain is not None and name in self._attributes:
             return self._plain, self._attributes[name]
         return self, self._variables.get(name)
 
     def number(self, name: str, smooth: bool = True) -> Array:
-        if name not in self._numbers:
+        if name not in self._cache:
             scope, text = self._definition(name)
-            self._numbers[name] = self._cells.number(name) if text is None else parse(text)(scope)
-        return self._numbers[name]
+            if text is None:
+                self._cache[name] = self._cells.number(name)
+            else:
+                self._cache[name] = parse(text)(scope)
+        return self._cache[name]
 
     def position(self, name: str, codes: dict[str, int]) -> Array:
+        """Return the code of the label that a name stands for, or -1 if `codes` lacks it."""
         scope, text = self._definition(name)
         if text is None:
             return self._cells.position(name, codes)
@@ -48,7 +59,8 @@ class Direct:
         if expression.name is not None:
             return scope.position(expression.name, codes)
         if expression.literal is not None:
-            return self.xp.asarray(codes.get(label_key(expression.literal), -1), dtype=self.xp.float64)
+            code = codes.get(label_key(expression.literal), -1)
+            return self.xp.asarray(code, dtype=self.xp.float64)
         return position_of_number(self.xp, expression(scope), codes)
 
     def is_label(self, name: str, label: str) -> Array:
@@ -59,15 +71,16 @@ class Direct:
         return self._cells.is_empty(name)
 
     def read(self, column: Input) -> Array:
-        """NaN for a level that training never saw."""
+        """Return an input's number, or the code of its level. A level that training never saw gives NaN."""
         if column.levels is None:
             return self.number(column.name)
         position = self.position(column.name, column.codes)
-        return self.xp.where(position < 0, float("nan"), position)
+        return self.xp.where(position < 0, math.nan, position)
 
 
 def position_of_number(xp: Any, value: Array, codes: dict[str, int]) -> Array:
-    position = value * 0 - 1  # NaN stays NaN
+    """Return the code of the label that spells `value`, or -1 if `codes` lacks it."""
+    position = value * 0 - 1  # This is -1 everywhere, but NaN stays NaN.
     for key, code in codes.items():
         position = xp.where(value == to_number(key), float(code), position)
     return position
