@@ -1,7 +1,8 @@
-"""Checked choice tasks as arrays: the one form that training and every query work on."""
+"""Hold checked choice tasks as arrays, which is the one form that training and every query work on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,19 @@ from .inputs import Input, Inputs
 from .tasks import Grid, Tasks, check_cells
 
 
+class InputValues(NamedTuple):
+    column: Input
+    values: np.ndarray  # [N,J] for an attribute, [N,1] for context
+    needed: np.ndarray  # [N,J] It marks the cells in which the model reads the column.
+
+
 @dataclass(frozen=True)
 class Choices:
-    grid: Grid  # where each value came from
+    grid: Grid  # It says where each value came from.
     inputs: Inputs
-    attributes: np.ndarray  # [N,J,A], meaningless where no term reads it
+    attributes: np.ndarray  # [N,J,A] A value that no term reads is meaningless.
     context: np.ndarray  # [N,C]
-    codes: np.ndarray  # [N,J], the model's code for each alternative
+    codes: np.ndarray  # [N,J] It holds the model's code for each alternative.
     weight: np.ndarray  # [N]
 
     def __len__(self) -> int:
@@ -29,40 +36,54 @@ class Choices:
     def available(self) -> np.ndarray:
         return self.grid.available
 
-    def columns(self) -> Iterator[tuple[Input, np.ndarray, np.ndarray]]:
-        """Each input with its values ([N,J], or [N,1] for context) and the cells [N,J] in which a term reads it."""
-        values = [*self.attributes.transpose(2, 0, 1), *self.context.T[..., None]]
-        return zip(self.inputs.attributes + self.inputs.context, values, self.inputs.needs(self.grid), strict=True)
+    def columns(self) -> Iterator[InputValues]:
+        """Yield each attribute and then each context column, with its values."""
+        attributes = self.attributes.transpose(2, 0, 1)  # [A,N,J]
+        context = self.context.T[..., None]  # [C,N,1]
+        needs = self.inputs.needs(self.grid)
+        for column, values, needed in zip(self.inputs.columns, [*attributes, *context], needs, strict=True):
+            yield InputValues(column, values, needed)
 
     def people(self) -> np.ndarray:
-        """Each task's person, numbered in order of id. With no person column, each task is its own."""
+        """Return each task's person, [N], numbered in order of id. With no person column, each task is a person."""
         data = self.tasks.data
-        columns = data.person or data.task
-        return self.tasks.units(columns, "person") if columns else np.arange(len(self))
+        if data.person:
+            return self.tasks.units(data.person, "person")
+        if data.task:
+            return self.tasks.units(data.task, "person")
+        return np.arange(len(self))
 
 
 def read_choices(grid: Grid, inputs: Inputs) -> Choices:
-    """Read what the model needs."""
-    tasks, needs = grid.tasks, inputs.needs(grid)
+    """Read what the model needs, and report bad values. Call it inside `problems.together()` to hear of them all."""
+    tasks = grid.tasks
     check_cells(grid.available.size * len(inputs.attributes))
-    attributes = np.empty((len(inputs.attributes), *grid.available.shape)).transpose(1, 2, 0)  # each in one piece
+    needs = inputs.needs(grid)  # The two loops below take its items in turn.
+
+    # The shape is [N,J,A], but each attribute lies in one piece in memory.
+    attributes = np.empty((len(inputs.attributes), *grid.available.shape)).transpose(1, 2, 0)
     for position, column in enumerate(inputs.attributes):
-        attributes[..., position] = grid.read(column.read, next(needs), f"'{column.name}'")
+        needed_cells = next(needs)
+        attributes[..., position] = grid.read(column.read, needed_cells, f"'{column.name}'")
+
     context = np.empty((len(tasks), len(inputs.context)))
     for position, column in enumerate(inputs.context):
-        what = f"The characteristic '{column.name}'"
-        context[:, position] = tasks.read(column.read, next(needs).any(axis=1), what)
-    return Choices(grid, inputs, attributes, context, inputs.codes_in(grid), _weights(tasks))
+        needed_tasks = next(needs).any(axis=1)
+        context[:, position] = tasks.read(column.read, needed_tasks, f"The characteristic '{column.name}'")
+
+    return Choices(grid, inputs, attributes, context, codes=inputs.codes_in(grid), weight=_read_weights(tasks))
 
 
-def _weights(tasks: Tasks) -> np.ndarray:
+def _read_weights(tasks: Tasks) -> np.ndarray:
     text = tasks.data.weight
     if text is None:
         return np.ones(len(tasks))
-    reported = len(tasks.table.problems)
+    table = tasks.table
+    problems_before = len(table.problems)
     weight = tasks.numbers(text, "The weight")
+    was_readable = len(table.problems) == problems_before  # If it was not, its zeros may be stand-ins.
     if (weight < 0).any():
-        tasks.table.report("bad_weight", f"The weight '{text}' is negative in {tasks.name(weight < 0)}.")
-    elif not weight.any() and len(tasks.table.problems) == reported:
-        tasks.table.report("bad_weight", f"The weight '{text}' is 0 in every row.")
+        table.report("bad_weight", f"The weight '{text}' is negative in {tasks.name(weight < 0)}.")
+    elif was_readable and not weight.any():
+        table.report("bad_weight", f"The weight '{text}' is 0 in every row.")
     return weight

@@ -1,4 +1,7 @@
-"""Wide and long tables as one grid. Nothing later knows the layout."""
+"""Arrange a wide or a long table as one grid, so that nothing later knows the layout.
+
+A wide table has one row for each task. A long table has one row for each alternative in a task.
+"""
 
 from typing import Any
 
@@ -11,121 +14,179 @@ from ..spec.expressions import quote
 from ..spec.labels import distinct_labels, label_key
 from .counting import firsts, ranked
 from .table import Table
-from .tasks import Grid, Tasks, View, check_cells, labels_present, numbered
+from .tasks import Grid, Tasks, View, check_cells, labels_present, rank_ids
 
 
 def lay_out(whole: Table, data: DataSpec, known: list[str] | None, with_choices: bool) -> Grid:
-    """Filter the table and arrange it. `known` lists the only alternatives allowed, if there is such a list."""
-    if not len(whole):
+    """Filter the table and arrange it. `known` lists the only alternatives allowed, if there is such a list.
+
+    Even inside `problems.together()`, this raises the mistakes that leave no grid: those in the filter, and those in
+    a long table's ids and alternatives. It reports the others.
+    """
+    if len(whole) == 0:
         raise InputError("no_rows", "The table has no rows.")
-    with whole.problems.together():
-        keep = whole.flags(data.filter, "filter") if data.filter else np.ones(len(whole), dtype=bool)
-    if not keep.any():
-        raise InputError("no_rows", f"The filter '{data.filter}' leaves no rows.")
+    keep = _rows_to_keep(whole, data)
     table = whole.take(keep)
     if data.layout == "wide":
-        grid = _wide(table, data, with_choices)
+        grid = _wide_grid(table, data, with_choices)
     else:
-        grid = _long(table, data, known, with_choices)
+        grid = _long_grid(table, data, known, with_choices)
         if with_choices and data.outside_option and not keep.all():
             _check_filter_keeps_choices(whole, keep, data)
     check_availability(grid)
     return grid
 
 
-def _positions(table: Table, column: str, codes: list[Any], hint: str) -> np.ndarray:
-    """Per row, which of `codes` the column holds; -1 where it holds none."""
-    known = {label_key(code): position for position, code in enumerate(codes)}
-    return table.positions(
-        column, known, True, "unknown_alternative", f"but the alternatives are {some(codes, 10)}. {hint}"
+def _rows_to_keep(whole: Table, data: DataSpec) -> np.ndarray:
+    with whole.problems.together():
+        keep = whole.flags(data.filter, "filter") if data.filter else np.ones(len(whole), dtype=bool)
+    if not keep.any():
+        raise InputError("no_rows", f"The filter '{data.filter}' leaves no rows.")
+    return keep
+
+
+def _wide_grid(table: Table, data: DataSpec, with_choices: bool) -> Grid:
+    names = list(data.alternatives)
+    _check_size(len(table), len(names))
+    if data.task:
+        _check_task_ids_differ(table, data)
+
+    conditions = data.availability if isinstance(data.availability, dict) else {}
+    available = np.ones((len(table), len(names)), dtype=bool)
+    for slot, name in enumerate(names):
+        if name in conditions:
+            available[:, slot] = table.flags(conditions[name], f"availability.{name}")
+
+    chosen = None
+    if with_choices:
+        remedy = "List it in data.alternatives, or drop those rows with data.filter."
+        chosen = _read_alternatives(table, data.choice, list(data.alternatives.values()), remedy)
+
+    rows = np.arange(len(table))
+    views = [View(table.with_attributes(data.attributes_of(name)), rows, slot) for slot, name in enumerate(names)]
+    return Grid(
+        tasks=Tasks(data, table, of_row=rows, first_row=rows),
+        names=names,
+        alternative=np.broadcast_to(np.arange(len(names)), available.shape),
+        available=available,
+        chosen=chosen,
+        views=views,
+        added=np.zeros_like(available),
     )
 
 
-def _wide(table: Table, data: DataSpec, with_choices: bool) -> Grid:
-    rows, names = np.arange(len(table)), list(data.alternatives)
-    _check_size(len(table), len(names))
-    if data.task:
-        ids = numbered(table, data.person + data.task)
-        if not table.problems and (repeated := np.bincount(ids)[ids] > 1).any():
-            table.report("repeated_task", f"The task id repeats in {table.name_rows(repeated)}.")
-    conditions = data.availability if isinstance(data.availability, dict) else {}
-    available, views = np.ones((len(table), len(names)), dtype=bool), []
-    for slot, name in enumerate(names):
-        views.append(View(table.with_attributes(data.attributes_of(name)), rows, slot))
-        if name in conditions:
-            available[:, slot] = table.flags(conditions[name], f"availability.{name}")
-    chosen = None
-    if with_choices:
-        hint = "List it in data.alternatives, or drop those rows with data.filter."
-        chosen = _positions(table, data.choice, list(data.alternatives.values()), hint)
-    alternative = np.broadcast_to(np.arange(len(names)), available.shape)
-    tasks = Tasks(data, table, rows, rows)
-    return Grid(tasks, names, alternative, available, chosen, views, np.zeros_like(available))
+def _check_task_ids_differ(table: Table, data: DataSpec) -> None:
+    ids = rank_ids(table, data.person + data.task)
+    if table.problems:
+        return  # Empty ids have been reported, and would also look like repeats.
+    repeated = np.bincount(ids)[ids] > 1
+    if repeated.any():
+        table.report("repeated_task", f"The task id repeats in {table.name_rows(repeated)}.")
 
 
-def _long(table: Table, data: DataSpec, known: list[str] | None, with_choices: bool) -> Grid:
+def _long_grid(table: Table, data: DataSpec, known: list[str] | None, with_choices: bool) -> Grid:
     with table.problems.together():  # Rows cannot be placed without their ids.
-        of_row = numbered(table, data.person + data.task)
-        names, of_alternative = _long_alternatives(table, data, known)
-    tasks = Tasks(data, table, of_row, firsts(of_row))
-    outside = names.index(data.outside_option) if data.outside_option else -1
-    lacking = np.flatnonzero(np.bincount(of_row, of_alternative == outside) == 0) if outside >= 0 else of_row[:0]
-    task = np.concatenate([of_row, lacking])
-    code = np.concatenate([of_alternative, np.full(len(lacking), outside)])
-    slot = _slots(tasks, task, code, len(names))
-    _check_size(len(tasks), slot.max() + 1)
+        row_task = rank_ids(table, data.person + data.task)
+        names, row_alternative = _long_alternatives(table, data, known)
+    tasks = Tasks(data, table, of_row=row_task, first_row=firsts(row_task))
 
-    alternative = np.full((len(tasks), slot.max() + 1), -1)
-    alternative[task, slot] = code
-    row_slot, added = slot[: len(table)], np.zeros(alternative.shape, dtype=bool)
-    added[lacking, slot[len(table) :]] = True
+    # The outside option is added to the tasks that have no row for it.
+    if data.outside_option:
+        outside = names.index(data.outside_option)
+        added_task = np.flatnonzero(np.bincount(row_task, weights=row_alternative == outside) == 0)
+        added_alternative = np.full(len(added_task), outside)
+    else:
+        added_task = added_alternative = np.empty(0, dtype=int)
+
+    # Each row fills one cell of the grid, and so does each added outside option.
+    cell_task = np.concatenate([row_task, added_task])
+    cell_alternative = np.concatenate([row_alternative, added_alternative])
+    cell_slot = _pack_into_slots(tasks, cell_task, cell_alternative, len(names))
+    row_slot = cell_slot[: len(table)]
+    added_slot = cell_slot[len(table) :]
+
+    shape = (len(tasks), cell_slot.max() + 1)  # [N,J]
+    _check_size(*shape)
+    alternative = np.full(shape, -1)
+    alternative[cell_task, cell_slot] = cell_alternative
+    added = np.zeros(shape, dtype=bool)
+    added[added_task, added_slot] = True
     available = added.copy()
-    available[of_row, row_slot] = _long_availability(table, data, names, of_alternative)
-    chosen = _long_choices(tasks, row_slot, added) if with_choices else None
-    return Grid(tasks, names, alternative, available, chosen, [View(table, of_row, row_slot)], added)
+    available[row_task, row_slot] = _long_availability(table, data, names, row_alternative)
+    return Grid(
+        tasks=tasks,
+        names=names,
+        alternative=alternative,
+        available=available,
+        chosen=_long_choices(tasks, row_slot, added) if with_choices else None,
+        views=[View(table, row_task, row_slot)],
+        added=added,
+    )
 
 
 def _long_alternatives(table: Table, data: DataSpec, known: list[str] | None) -> tuple[list[str], np.ndarray]:
+    """Return the names of the alternatives, and each row's position among them."""
     column = str(data.alternative)
     if data.alternatives:
-        names, codes = list(data.alternatives), list(data.alternatives.values())
+        names = list(data.alternatives)
+        labels = list(data.alternatives.values())
+    elif known:
+        names = labels = known
     else:
         outside = [data.outside_option] if data.outside_option else []
-        names = codes = known or distinct_labels(labels_present(table, column), preferred=outside)
-    return names, _positions(table, column, codes, "Correct the label, or filter those rows out.")
+        names = labels = distinct_labels(labels_present(table, column), preferred=outside)
+    return names, _read_alternatives(table, column, labels, "Correct the label, or filter those rows out.")
 
 
-def _slots(tasks: Tasks, task: np.ndarray, code: np.ndarray, codes: int) -> np.ndarray:
-    """Pack each task's alternatives from the left, in order of code."""
-    cells, cell_of = ranked(task * codes + code)
-    if len(cells) < len(task):
-        repeated = np.bincount(cells // codes, np.bincount(cell_of) > 1) > 0
+def _read_alternatives(table: Table, column: str, labels: list[Any], remedy: str) -> np.ndarray:
+    """Return which of the alternatives' `labels` each row holds. Report rows that hold none, whose stand-in is -1."""
+    known = {label_key(label): position for position, label in enumerate(labels)}
+    advice = f"but the alternatives are {some(labels, most=10)}. {remedy}"
+    return table.positions(column, known, error_code="unknown_alternative", advice=advice)
+
+
+def _pack_into_slots(
+    tasks: Tasks, cell_task: np.ndarray, cell_alternative: np.ndarray, alternative_count: int
+) -> np.ndarray:
+    """Return each cell's slot. A task's alternatives are packed from the left, in the order of the grid's names."""
+    distinct_pairs, cell_rank = ranked(cell_task * alternative_count + cell_alternative)
+    if len(distinct_pairs) < len(cell_task):
+        pair_repeats = np.bincount(cell_rank) > 1
+        task_has_repeat = np.bincount(distinct_pairs // alternative_count, weights=pair_repeats) > 0
         raise InputError(
             "repeated_alternative",
-            f"An alternative has several rows in {tasks.name(repeated)}. "
+            f"An alternative has several rows in {tasks.name(task_has_repeat)}. "
             "If task ids restart for each person, give the person column too.",
         )
-    sizes = np.bincount(task)
-    return cell_of - (np.cumsum(sizes) - sizes)[task]
+    task_sizes = np.bincount(cell_task)  # [N]
+    cells_before_task = np.cumsum(task_sizes) - task_sizes  # [N]
+    return cell_rank - cells_before_task[cell_task]
 
 
-def _long_availability(table: Table, data: DataSpec, names: list[str], of_alternative: np.ndarray) -> np.ndarray:
+def _long_availability(table: Table, data: DataSpec, names: list[str], row_alternative: np.ndarray) -> np.ndarray:
+    """Return whether each row's alternative is available."""
     if isinstance(data.availability, str):
         return table.flags(data.availability, "availability")
     available = np.ones(len(table), dtype=bool)
     keys = [label_key(name) for name in names]
     for name, condition in data.availability.items():
-        own = of_alternative == (keys.index(label_key(name)) if label_key(name) in keys else -1)
-        available &= table.flags(condition, f"availability.{name}", own) | ~own
+        if label_key(name) not in keys:
+            continue
+        its_rows = row_alternative == keys.index(label_key(name))
+        available &= table.flags(condition, f"availability.{name}", needed=its_rows) | ~its_rows
     return available
 
 
 def _long_choices(tasks: Tasks, row_slot: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """Return each task's chosen slot, [N]: that of its marked row, or else that of an added outside option.
+
+    Report tasks with several marked rows, and tasks with no choice, whose stand-in is -1.
+    """
     table = tasks.table
-    marked = table.flags(quote(tasks.data.choice), "choice")
-    marks = np.bincount(tasks.of_row, marked)
+    is_marked = table.flags(quote(tasks.data.choice), "choice")
+    marks = np.bincount(tasks.of_row, weights=is_marked)  # [N]
     chosen = np.where(added.any(axis=1), added.argmax(axis=1), -1)
-    chosen[tasks.of_row[marked]] = row_slot[marked]
+    chosen[tasks.of_row[is_marked]] = row_slot[is_marked]
     if (chosen < 0).any():
         table.report("no_choice", f"No row is chosen in {tasks.name(chosen < 0)}. Mark one, or drop the task.")
     if (marks > 1).any():
@@ -134,9 +195,11 @@ def _long_choices(tasks: Tasks, row_slot: np.ndarray, added: np.ndarray) -> np.n
 
 
 def _check_filter_keeps_choices(whole: Table, keep: np.ndarray, data: DataSpec) -> None:
-    """A task that lost its chosen row would pass for a choice of the outside option."""
-    task = numbered(whole, data.person + data.task, complete=False)
-    lost = (whole.column(data.choice).numbers() == 1) & ~keep & np.isin(task, task[keep])
+    """Report a task that lost its chosen row, which would pass for a choice of the outside option."""
+    row_task = rank_ids(whole, data.person + data.task, allow_empty=True)
+    is_marked = whole.column(data.choice).numbers() == 1
+    task_is_kept = np.isin(row_task, row_task[keep])
+    lost = is_marked & ~keep & task_is_kept
     if lost.any():
         whole.report("no_choice", f"The filter drops the chosen {whole.name_rows(lost)}, but not the whole task.")
 
@@ -151,14 +214,19 @@ def _check_size(tasks: int, alternatives: int) -> None:
 
 
 def check_availability(grid: Grid) -> None:
-    tasks, nothing = grid.tasks, ~grid.available.any(axis=1)
-    if nothing.any():
-        tasks.table.report("nothing_available", f"No alternative is available in {tasks.name(nothing)}.")
-    if grid.chosen is not None:
-        impossible = (grid.chosen >= 0) & ~grid.available[np.arange(len(tasks)), grid.chosen] & ~nothing
-        if impossible.any():
-            tasks.table.report(
-                "chosen_unavailable",
-                f"The chosen alternative is unavailable in {tasks.name(impossible)}. "
-                "Correct the availability, or drop those tasks with data.filter.",
-            )
+    """Report tasks in which nothing is available, and other tasks whose chosen alternative is not."""
+    tasks = grid.tasks
+    none_available = ~grid.available.any(axis=1)  # [N]
+    if none_available.any():
+        tasks.table.report("nothing_available", f"No alternative is available in {tasks.name(none_available)}.")
+    if grid.chosen is None:
+        return
+    has_choice = grid.chosen >= 0
+    chosen_is_available = grid.available[np.arange(len(tasks)), grid.chosen]
+    impossible = has_choice & ~chosen_is_available & ~none_available
+    if impossible.any():
+        tasks.table.report(
+            "chosen_unavailable",
+            f"The chosen alternative is unavailable in {tasks.name(impossible)}. "
+            "Correct the availability, or drop those tasks with data.filter.",
+        )

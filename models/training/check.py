@@ -1,4 +1,4 @@
-"""What a fit would refuse or warn of, as a report."""
+"""Report what a fit would refuse or warn of, without fitting."""
 
 from typing import Any
 
@@ -29,12 +29,15 @@ def check(table: Any, spec: SpecSource) -> Check:
         training = prepare(table, Spec.read(read_spec(spec)))
     except InputError as error:
         return Check(ok=False, errors=Notice.of(error.problems))
-    grid, tasks = training.choices.grid, len(training.chosen)
-    chosen = np.bincount(grid.alternative[np.arange(tasks), training.chosen], minlength=len(grid.names))
+    grid = training.choices.grid
+    task_count = len(training.chosen)
+    chosen_alternative = grid.alternative[np.arange(task_count), training.chosen]  # [N]
+    times_chosen = np.bincount(chosen_alternative, minlength=len(grid.names))
+    listed_names = grid.names[: limits.ALTERNATIVES]  # A table may have more, such as a product id in every row.
     return Check(
         ok=True,
         people=training.person.max() + 1,
-        tasks=tasks,
-        choices=dict(zip(grid.names[: limits.ALTERNATIVES], chosen.tolist(), strict=False)),
+        tasks=task_count,
+        choices=dict(zip(listed_names, times_chosen.tolist(), strict=False)),
         warnings=Notice.of(training.warnings),
     )

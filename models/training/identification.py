@@ -1,97 +1,147 @@
-"""Refuse coefficients that the training choices cannot determine."""
+"""Refuse coefficients that the training choices cannot determine.
 
-from collections.abc import Iterator
+Choices reveal only differences in utility, so the evidence on a coefficient is its term's differences
+
+    d_njk = x_nck - x_njk        between the chosen alternative c and each available j of task n
+
+A coefficient is not identified if its differences are all 0, or are a linear combination of other terms' differences.
+It has no finite estimate if they never change sign.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import Problem, some
+from ..errors import InputError, Problem, some
+from ..spec.options.base import Names
+from ..spec.spec import Spec
 
-_BLOCK_CELLS = 2**16
-_COLLINEAR = 1e-10  # smallest eigenvalue of the correlation matrix
+_NUMBERS_PER_BLOCK = 2**16
+_MOST_COLUMNS_COUNTED = 64  # Blocks shrink no further for more columns than this.
+_ROUNDING_ERROR = 1e-12  # A difference up to this share of the chosen alternative's term counts as 0.
+_COLLINEAR_EIGENVALUE = 1e-10  # A smaller eigenvalue of the correlation matrix marks a direction with no information.
+_LEAST_INVOLVEMENT = 1e-4  # A column takes part in those directions if its squared entries in them sum to more.
+
+
+class Shift(NamedTuple):
+    """A shift is a parameter by which a covariate moves a coefficient. It multiplies the term times the covariate."""
+
+    term: int
+    covariate: int
 
 
 class Evidence(NamedTuple):
-    """What the choices reveal: each term of the chosen alternative less that of each available one."""
-
-    gram: np.ndarray  # of those differences, and then of their products with covariates
-    above: np.ndarray  # [K], how many are positive
-    below: np.ndarray  # [K]
-
-    @classmethod
-    def of(
-        cls,
-        terms: np.ndarray,
-        covariates: np.ndarray,
-        available: np.ndarray,
-        chosen: np.ndarray,
-        tasks: np.ndarray,
-        shifts: list[tuple[int, int]],
-    ) -> "Evidence":
-        """Each of `shifts` is a (term, covariate) pair."""
-        (_, slots, count), size = terms.shape, terms.shape[2] + len(shifts)
-        shifted_terms, shifting_covariates = np.array(shifts, dtype=int).reshape(-1, 2).T
-        gram, above, below = np.zeros((size, size)), np.zeros(count), np.zeros(count)
-        for block in _blocks(tasks, max(_BLOCK_CELLS // (slots * min(size, 64)), 1)):
-            own = terms[block, chosen[block]][:, None]
-            gaps = own - terms[block]
-            gaps *= (np.abs(gaps) > 1e-12 * np.abs(own)) & available[block, :, None]
-            interactions = gaps[..., shifted_terms] * covariates[block][:, None, shifting_covariates]
-            columns = np.concatenate([gaps, interactions], axis=-1).reshape(-1, size)
-            gram += columns.T @ columns
-            signs = np.sign(gaps).reshape(-1, count)
-            moved, net = np.einsum("nk,nk->k", signs, signs), np.einsum("nk->k", signs)
-            above, below = above + (moved + net) / 2, below + (moved - net) / 2
-        return cls(gram, above, below)
+    gram: np.ndarray  # It is d'd, with a column of d for each term and then for each shift.
+    positives: np.ndarray  # [K] It counts each term's positive differences.
+    negatives: np.ndarray  # [K]
 
     @property
     def scale(self) -> np.ndarray:
-        """How much each term typically differs, where it does; 1 if it never does."""
-        moved = self.above + self.below
-        return np.where(moved > 0, np.sqrt(self.gram.diagonal()[: len(moved)] / np.maximum(moved, 1)), 1.0)
+        """Return the root mean square of each term's differences that are not 0, [K], or 1 if it has none."""
+        nonzero = self.positives + self.negatives
+        sum_of_squares = self.gram.diagonal()[: len(nonzero)]
+        return np.where(nonzero > 0, np.sqrt(sum_of_squares / np.maximum(nonzero, 1)), 1.0)
 
 
-def _blocks(tasks: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    return (tasks[start : start + size] for start in range(0, len(tasks), size))
+def free_shifts(spec: Spec, names: Names) -> dict[str, Shift]:
+    """Return the shifts that are to be estimated, by parameter name."""
+    shifts = {}
+    for coefficient, covariates in spec.model.shifts(names).items():
+        for covariate in covariates:
+            parameter = f"{coefficient}.{covariate}"
+            if parameter not in spec.fixed:
+                shifts[parameter] = Shift(names.coefficients.index(coefficient), names.covariates.index(covariate))
+    return shifts
 
 
-def unidentified(names: list[str], shifts: list[str], evidence: Evidence, free: np.ndarray) -> list[Problem]:
-    """Check the `free` coefficients and the shifts."""
-    kept = np.append(free, np.ones(len(shifts), dtype=bool))
-    checked, gram = np.array([*names, *shifts])[kept], evidence.gram[np.ix_(kept, kept)]
-    size = np.sqrt(gram.diagonal())
-    problems = []
-    if (flat := size == 0).any():
-        problems.append(
-            Problem(
-                "not_identified",
-                f"{some(checked[flat], 10)} cannot be estimated: the term is the same for every alternative of "
-                "each training task. Give it to some alternatives only, or multiply it by an attribute.",
-            )
+def gather_evidence(
+    terms: np.ndarray,  # [N,J,K]
+    covariates: np.ndarray,  # [N,Z]
+    available: np.ndarray,  # [N,J]
+    chosen: np.ndarray,  # [N]
+    train: np.ndarray,  # It lists the training tasks.
+    shifts: list[Shift],
+) -> Evidence:
+    """Sum over the training tasks block by block, so that all their differences are never in memory at once."""
+    _, slot_count, term_count = terms.shape
+    column_count = term_count + len(shifts)
+    shifted_terms = np.array([shift.term for shift in shifts], dtype=int)
+    shifting_covariates = np.array([shift.covariate for shift in shifts], dtype=int)
+    tasks_per_block = max(_NUMBERS_PER_BLOCK // (slot_count * min(column_count, _MOST_COLUMNS_COUNTED)), 1)
+
+    gram = np.zeros((column_count, column_count))
+    positives = np.zeros(term_count)
+    negatives = np.zeros(term_count)
+    for start in range(0, len(train), tasks_per_block):
+        block = train[start : start + tasks_per_block]
+        chosen_terms = terms[block, chosen[block]][:, None]  # [n,1,K]
+        differences = chosen_terms - terms[block]  # [n,J,K]
+        is_real = np.abs(differences) > _ROUNDING_ERROR * np.abs(chosen_terms)
+        differences *= is_real & available[block, :, None]
+
+        interactions = differences[..., shifted_terms] * covariates[block][:, None, shifting_covariates]
+        columns = np.concatenate([differences, interactions], axis=-1).reshape(-1, column_count)
+        gram += columns.T @ columns
+
+        signs = np.sign(differences).reshape(-1, term_count)
+        nonzero = np.einsum("nk,nk->k", signs, signs)
+        positives_less_negatives = np.einsum("nk->k", signs)
+        positives += (nonzero + positives_less_negatives) / 2
+        negatives += (nonzero - positives_less_negatives) / 2
+    return Evidence(gram, positives, negatives)
+
+
+def check_identified(spec: Spec, names: Names, shift_names: list[str], evidence: Evidence) -> None:
+    """Raise one error for all the free coefficients and shifts that cannot be estimated."""
+    if not evidence.gram.any():
+        raise InputError("not_identified", "No term differs between the alternatives of any training task.")
+    if not spec.model.has_coefficients:
+        return
+    pinned = spec.model.pinned(names)
+    is_free = np.array([name not in pinned for name in names.coefficients])  # [K]
+    details = _why_unidentified(names.coefficients, shift_names, evidence, is_free)
+    if details:
+        raise InputError.of(Problem("not_identified", detail) for detail in details)
+
+
+def _why_unidentified(
+    coefficients: list[str], shift_names: list[str], evidence: Evidence, is_free: np.ndarray
+) -> list[str]:
+    is_estimated = np.append(is_free, np.ones(len(shift_names), dtype=bool))
+    estimated = np.array([*coefficients, *shift_names])[is_estimated]
+    gram = evidence.gram[np.ix_(is_estimated, is_estimated)]
+    details = []
+
+    never_differs = gram.diagonal() == 0
+    if never_differs.any():
+        details.append(
+            f"{some(estimated[never_differs], most=10)} cannot be estimated: the term is the same for every "
+            "alternative of each training task. Give it to some alternatives only, or multiply it by an attribute."
         )
-    if involved := list(checked[~flat][dependent(gram[np.ix_(~flat, ~flat)], _COLLINEAR)]):
-        problems.append(
-            Problem(
-                "not_identified",
-                f"{some(involved, 10)} cannot be told apart: one term is a combination of the others (as with a "
-                "constant for every alternative). Drop one, or set it in 'fixed'.",
-            )
+
+    differs = ~never_differs
+    is_collinear = _is_collinear(gram[np.ix_(differs, differs)])
+    if is_collinear.any():
+        details.append(
+            f"{some(estimated[differs][is_collinear], most=10)} cannot be told apart: one term is a combination of "
+            "the others (as with a constant for every alternative). Drop one, or set it in 'fixed'."
         )
-    one_sided = free & ((evidence.above > 0) != (evidence.below > 0))
-    if one_sided.any():
-        problems.append(
-            Problem(
-                "not_identified",
-                f"{some(np.array(names)[one_sided], 10)} has no finite estimate: every training choice points the "
-                "same way on its term (as with an alternative that nobody chose). Drop the term, merge its "
-                "level with another, or set it in 'fixed'.",
-            )
+
+    has_one_sign = (evidence.positives > 0) != (evidence.negatives > 0)
+    is_unbounded = is_free & has_one_sign
+    if is_unbounded.any():
+        details.append(
+            f"{some(np.array(coefficients)[is_unbounded], most=10)} has no finite estimate: every training choice "
+            "points the same way on its term (as with an alternative that nobody chose). Drop the term, merge its "
+            "level with another, or set it in 'fixed'."
         )
-    return problems
+    return details
 
 
-def dependent(information: np.ndarray, tolerance: float) -> np.ndarray:
-    """Which variables take part in a direction with no information. The diagonal must be positive."""
-    size = np.sqrt(information.diagonal())
-    values, vectors = np.linalg.eigh(information / np.outer(size, size))
-    return (vectors[:, values < tolerance] ** 2).sum(axis=1) > 1e-4
+def _is_collinear(gram: np.ndarray) -> np.ndarray:
+    """Return which columns take part in a direction with no information. The diagonal must be positive."""
+    norms = np.sqrt(gram.diagonal())
+    correlation = gram / np.outer(norms, norms)
+    eigenvalues, eigenvectors = np.linalg.eigh(correlation)
+    null_directions = eigenvectors[:, eigenvalues < _COLLINEAR_EIGENVALUE]
+    return (null_directions**2).sum(axis=1) > _LEAST_INVOLVEMENT

@@ -1,0 +1,119 @@
+"""Warn of what is suspect in the training data or the spec, but does not prevent a fit."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+import numpy as np
+
+from ..data.choices import Choices
+from ..data.counting import count_distinct
+from ..errors import Problem, some
+from ..spec.options.base import Names
+from ..spec.spec import Spec
+
+_FEW_CLUSTERS = 30
+_RARE_ALTERNATIVE_RATIO = 100  # An alternative is rare if another is offered over this many times as often.
+_RARE_LEVEL_RATIO = 20  # A level is rare if another is over this many times as common.
+_SHORTEST_LIKE_LEVEL = 3  # A text with fewer characters is a part of too many others.
+_LEAST_SIMILARITY = 0.8  # It is on difflib's scale, from 0 to 1.
+
+
+def find_warnings(
+    spec: Spec,
+    names: Names,
+    choices: Choices,
+    covariates: np.ndarray,  # [N,Z]
+    cluster: np.ndarray,  # [N]
+    train: np.ndarray,  # It lists the training tasks.
+) -> list[Problem]:
+    return [
+        *_unused_characteristics(spec),
+        *_unused_fixed(spec),
+        *_rare_alternatives(spec, choices),
+        *choices.tasks.table.unmatched.values(),
+        *_rare_levels(choices),
+        *_split_by_row(choices, cluster, train),
+        *_constant_characteristics(names, covariates, train),
+        *_few_clusters(spec, cluster, train),
+    ]
+
+
+def _unused_characteristics(spec: Spec) -> Iterator[Problem]:
+    used = {use.name for target in spec.utilities for use in spec.uses(target)}
+    used.update(spec.model.characteristics_used(list(spec.characteristics)))
+    unused = [name for name in spec.characteristics if name not in used]
+    if unused:
+        detail = f"This model does not use the characteristics {some(unused, most=10)}."
+        yield Problem("unused_characteristics", detail)
+
+
+def _unused_fixed(spec: Spec) -> Iterator[Problem]:
+    if spec.fixed and not spec.model.has_coefficients:
+        yield Problem("unused_fixed", "This family has no coefficients, so 'fixed' only steers its start.")
+
+
+def _rare_alternatives(spec: Spec, choices: Choices) -> Iterator[Problem]:
+    """Where the table alone lists the alternatives, a misspelt label becomes an alternative of its own."""
+    if spec.data.alternatives or not choices.inputs.labelled:
+        return
+    grid = choices.grid
+    offers = np.bincount(grid.alternative[grid.alternative >= 0], minlength=len(grid.names))
+    is_rare = offers * _RARE_ALTERNATIVE_RATIO < offers.max()
+    if is_rare.any():
+        rare = [f"'{grid.names[position]}'" for position in np.flatnonzero(is_rare)]
+        detail = f"The alternative {some(rare)} is in under 1% of the tasks. If it is misspelt, correct it."
+        yield Problem("rare_alternative", detail)
+
+
+def _rare_levels(choices: Choices) -> Iterator[Problem]:
+    """A rare text that is nearly a common one is likely a slip, and would get coefficients of its own."""
+    for column, values, needed in choices.columns():
+        levels = column.levels
+        if not levels:
+            continue
+        codes = np.broadcast_to(values, needed.shape)[needed].astype(int)
+        counts = np.bincount(codes, minlength=len(levels))
+        is_rare = counts * _RARE_LEVEL_RATIO < counts.max()
+        rare = [levels[code] for code in np.flatnonzero(is_rare)]
+        common = [levels[code] for code in np.flatnonzero(~is_rare) if len(levels[code]) >= _SHORTEST_LIKE_LEVEL]
+        for level in rare:
+            if level[-1].isdigit():
+                continue  # Numbered levels are alike on purpose.
+            like = _similar_level(level, common)
+            if like is not None:
+                detail = f"'{column.name}' is {level!r} in a few rows, and counts apart from '{like}'. Is it a slip?"
+                yield Problem("rare_level", detail)
+
+
+def _similar_level(level: str, candidates: list[str]) -> str | None:
+    """Return the first candidate that is a part of `level`, or else the nearest in spelling, if any is near."""
+    for candidate in candidates:
+        if candidate in level:
+            return candidate
+    nearest = get_close_matches(level, candidates, n=1, cutoff=_LEAST_SIMILARITY)
+    return nearest[0] if nearest else None
+
+
+def _split_by_row(choices: Choices, cluster: np.ndarray, train: np.ndarray) -> Iterator[Problem]:
+    not_in_training = np.delete(np.arange(len(choices)), train)
+    held_out = not_in_training[choices.weight[not_in_training] > 0]
+    if np.isin(cluster[held_out], cluster[train]).any():
+        detail = "Some people have choices both in and out of training, so held-out scores flatter the model."
+        yield Problem("split_by_row", detail)
+
+
+def _constant_characteristics(names: Names, covariates: np.ndarray, train: np.ndarray) -> Iterator[Problem]:
+    is_constant = np.ptp(covariates[train], axis=0) == 0  # [Z]
+    if is_constant.any():
+        constant = [names.covariates[position] for position in np.flatnonzero(is_constant)]
+        detail = f"{some(constant)} does not vary among the training people, so its effect was not learned."
+        yield Problem("constant_characteristic", detail)
+
+
+def _few_clusters(spec: Spec, cluster: np.ndarray, train: np.ndarray) -> Iterator[Problem]:
+    if not spec.data.person and not spec.data.cluster:
+        return
+    cluster_count = count_distinct(cluster[train])
+    if cluster_count < _FEW_CLUSTERS:
+        detail = f"With only {cluster_count} people or clusters, clustered standard errors are too small."
+        yield Problem("few_clusters", detail)
