@@ -23,6 +23,7 @@ class Notice(Record):
 
     @classmethod
     def of(cls, problems: list[Problem]) -> list["Notice"]:
+        """Make a notice of each distinct problem, in order."""
         return [cls(code=code, detail=detail) for code, detail in dict.fromkeys(problems)]
 
 
@@ -170,7 +171,9 @@ class Manifest(Record):
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Manifest":
-        if (version := stored.get("format_version")) not in _READABLE_VERSIONS:
+        """Validate a stored manifest, unless its format is one that this release does not know."""
+        version = stored.get("format_version")
+        if version not in _READABLE_VERSIONS:
             raise TastemixError(
                 "unknown_format",
                 f"This model has format version {version}, and this release reads up to {FORMAT_VERSION}. "

@@ -6,23 +6,50 @@ from typing import Any
 
 from .graphs import Builder
 
-_FUNCTIONS = {
-    "abs": "Abs", "exp": "Exp", "isnan": "IsNaN", "log": "Log", "maximum": "Max", "minimum": "Min", "sqrt": "Sqrt",
+_OPERATOR_OF_FUNCTION = {
+    "abs": "Abs",
+    "exp": "Exp",
+    "isnan": "IsNaN",
+    "log": "Log",
+    "maximum": "Max",
+    "minimum": "Min",
+    "sqrt": "Sqrt",
     "where": "Where",
-}  # fmt: skip
+}
 
 
-def _operator(name: str) -> Callable[..., Any]:
-    return lambda self, *others: self.xp.apply(name, self, *others)
+def _applying(operator: str) -> Callable[..., Any]:
+    """Make a method that applies an ONNX operator to a symbol and any other operands."""
+
+    def method(self: "Symbol", *others: Any) -> "Symbol":
+        return self.xp.apply(operator, self, *others)
+
+    return method
 
 
 class Symbol:
-    def __init__(self, xp: "Symbols", name: str) -> None:
-        self.xp, self.name = xp, name
+    """A named value in the graph that `xp` is building."""
 
-    __add__, __sub__, __mul__, __truediv__, __pow__ = map(_operator, ("Add", "Sub", "Mul", "Div", "Pow"))
-    __lt__, __le__, __gt__, __ge__ = map(_operator, ("Less", "LessOrEqual", "Greater", "GreaterOrEqual"))
-    __eq__, __and__, __or__, __invert__, __neg__ = map(_operator, ("Equal", "And", "Or", "Not", "Neg"))
+    def __init__(self, xp: "Symbols", name: str) -> None:
+        self.xp = xp
+        self.name = name
+
+    __add__ = _applying("Add")
+    __sub__ = _applying("Sub")
+    __mul__ = _applying("Mul")
+    __truediv__ = _applying("Div")
+    __pow__ = _applying("Pow")
+    __neg__ = _applying("Neg")
+
+    __and__ = _applying("And")
+    __or__ = _applying("Or")
+    __invert__ = _applying("Not")
+
+    __lt__ = _applying("Less")
+    __le__ = _applying("LessOrEqual")
+    __gt__ = _applying("Greater")
+    __ge__ = _applying("GreaterOrEqual")
+    __eq__ = _applying("Equal")
 
     def __ne__(self, other: object) -> Any:
         return ~(self == other)
@@ -33,18 +60,24 @@ class Symbols(Builder):
 
     float64 = float
 
-    def __getattr__(self, name: str) -> Callable[..., Symbol]:
-        if name not in _FUNCTIONS:
-            raise AttributeError(name)
-        return partial(self.apply, _FUNCTIONS[name])
+    def __getattr__(self, function: str) -> Callable[..., Symbol]:
+        if function not in _OPERATOR_OF_FUNCTION:
+            raise AttributeError(function)
+        return partial(self.apply, _OPERATOR_OF_FUNCTION[function])
 
     def value(self, operand: Any) -> str:
+        """Name an operand. A Python int becomes a float64, so write an index as `np.int64` or in a list."""
         if isinstance(operand, Symbol):
             return operand.name
-        return super().value(float(operand) if type(operand) is int else operand)
+        if type(operand) is int:
+            operand = float(operand)
+        return super().value(operand)
 
     def apply(self, operator: str, *operands: Any, **attributes: Any) -> Symbol:
         return Symbol(self, self.node(operator, *operands, **attributes))
 
+    def constant(self, value: Any) -> Symbol:
+        return Symbol(self, self.value(value))
+
     def asarray(self, value: float, dtype: type) -> Symbol:
-        return Symbol(self, self.value(dtype(value)))
+        return self.constant(dtype(value))

@@ -2,7 +2,9 @@
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
+
+from .graphs import float64_tensor
 
 
 def upgraded(graph: bytes, format_version: int) -> bytes:
@@ -10,9 +12,12 @@ def upgraded(graph: bytes, format_version: int) -> bytes:
 
 
 def _with_the_logit_link(graph: bytes) -> bytes:
-    """Add `uniforms`, `errors` and `substitutes`. Every model of format 1 is a logit."""
+    """Add `uniforms`, `errors` and `substitutes`.
+
+    Every model of format 1 is a logit, so its substitutes are its probabilities and its errors are -log(-log(u)).
+    """
     model = onnx.load_from_string(graph)
-    model.graph.input.append(_described("uniforms", ["uniform_tasks_or_1", "uniform_alternatives_or_1"]))
+    model.graph.input.append(float64_tensor("uniforms", ["uniform_tasks_or_1", "uniform_alternatives_or_1"]))
     model.graph.initializer.append(numpy_helper.from_array(np.full((1, 1), 0.5), "uniforms"))
     model.graph.initializer.append(numpy_helper.from_array(np.array([2], dtype=np.int64), "link/channel_axis"))
     model.graph.node.extend(
@@ -24,9 +29,5 @@ def _with_the_logit_link(graph: bytes) -> bytes:
             helper.make_node("Neg", ["link/log_exponential"], ["errors"]),
         ]
     )
-    model.graph.output.extend([_described("substitutes", [None] * 4), _described("errors", [None] * 2)])
+    model.graph.output.extend([float64_tensor("substitutes", [None] * 4), float64_tensor("errors", [None] * 2)])
     return model.SerializeToString()
-
-
-def _described(name: str, shape: list) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, TensorProto.DOUBLE, shape)
