@@ -52,4 +52,5 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(name)
-    return getattr(import_module(_MODULES[name], __name__), name)
+    module = import_module(_MODULES[name], package=__name__)
+    return getattr(module, name)

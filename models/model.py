@@ -28,7 +28,9 @@ from .serving.population import doubts
 from .stored.manifest import Manifest
 from .stored.standalone import standalone_graph
 
-GRAPH_FILE, MANIFEST_FILE, REPLICATES_FILE = "model.onnx", "manifest.json", "replicates.npy"
+GRAPH_FILE = "model.onnx"
+MANIFEST_FILE = "manifest.json"
+REPLICATES_FILE = "replicates.npy"
 
 
 class Model:
@@ -44,74 +46,91 @@ class Model:
         replicates: np.ndarray | None,
         training_table: Callable[[], Any] | None = None,
     ) -> None:
-        self.manifest, self.graph = manifest, graph
+        self.manifest = manifest
+        self.graph = graph
         self.engine = Engine(manifest, graph, replicates, training_table)
 
     @cached_property
     def one_task(self) -> OneTask:
+        """This is the gateway's shortcut for predicting one plain task."""
         return OneTask(self.engine)
 
     def predict(self, table: Any, **options: Any) -> Predictions:
+        """Predict each task's choice probabilities, and its logsum where the model has one."""
         return predict(self.engine, table, PredictQuery.read(options))
 
     def coefficients(self, table: Any = None, **options: Any) -> CoefficientsAnswer:
+        """Summarise how tastes are distributed across a population."""
         return coefficients(self.engine, table, CoefficientsQuery.read(options))
 
     def vot(self, table: Any = None, **options: Any) -> RatioAnswer:
+        """Summarise how the value of time is distributed across a population."""
         return value_of_time(self.engine, table, VotQuery.read(options))
 
     def wtp(self, table: Any = None, **options: Any) -> RatioAnswer:
-        """For a discrete step, write `from_=` and `to=`."""
+        """Summarise the willingness to pay for an attribute. For a discrete step, write `from_=` and `to=`."""
         return willingness_to_pay(self.engine, table, WtpQuery.read(options))
 
     def elasticities(self, table: Any = None, **options: Any) -> ElasticitiesAnswer:
+        """Find the own and cross elasticities of demand with respect to an attribute."""
         return elasticities(self.engine, table, ElasticitiesQuery.read(options))
 
     def scenario(self, table: Any = None, **options: Any) -> ScenarioAnswer:
+        """Compare shares and welfare before and after a change to the alternatives."""
         return scenario(self.engine, table, ScenarioQuery.read(options))
 
     def simulate(self, table: Any, **options: Any) -> Simulated:
+        """Draw a choice for each task."""
         return simulate(self.engine, table, SimulateQuery.read(options))
 
     def calibrate(self, table: Any = None, **options: Any) -> "Model":
-        """A copy whose predicted shares on the table meet the targets in `shares`."""
+        """Return a copy whose predicted shares on the table meet the targets in `shares`."""
         manifest, graph = calibrate(self.engine, table, CalibrateQuery.read(options))
         return Model(manifest, graph, self.engine.replicates, self.engine.training_table)
 
     def standalone(self) -> bytes:
-        """An ONNX file that takes the table's own columns."""
+        """Return an ONNX file that takes the table's own columns."""
         return standalone_graph(self.manifest, self.graph)
 
     def parameters(self) -> pl.DataFrame:
+        """Return the estimates with their standard errors, and warn of any doubts about the fit."""
         warn_of(doubts(self.engine))
         return parameters_frame(self.manifest.model_dump(include={"parameters"}))
 
     def summary(self) -> Text:
-        """The estimates, the fit and the warnings. With the training data, also how tastes are spread."""
+        """Describe the estimates, the fit and the warnings. With the training data, add how tastes are spread."""
         capabilities = self.engine.capabilities
-        has_tastes = self.engine.training_table and (capabilities.coefficients or capabilities.sensitivities)
-        return summary(self.manifest.model_dump(), self.coefficients().model_dump() if has_tastes else None)
+        has_tastes = bool(capabilities.coefficients or capabilities.sensitivities)
+        tastes = None
+        if has_tastes and self.engine.training_table is not None:
+            tastes = self.coefficients().model_dump()
+        return summary(self.manifest.model_dump(), tastes)
 
     def __repr__(self) -> str:
         return summary(self.manifest.model_dump(), None)
 
     def report(self, title: str | None = None, **options: Any) -> Html:
-        """A self-contained HTML page. `attribute`, `cost` and `scale` say which value of time it shows."""
-        from .report.model_report import model_report  # Matplotlib is slow to import
+        """Write a self-contained HTML page. `attribute`, `cost` and `scale` say which value of time it shows."""
+        from .report.model_report import model_report  # Matplotlib is slow to import.
 
         return Html(model_report(self.engine, Focus.read(options), title))
 
     def files(self) -> dict[str, bytes]:
+        """Return the content of each file of the stored model, by name."""
         files = {GRAPH_FILE: self.graph, MANIFEST_FILE: self.manifest.model_dump_json().encode()}
         if self.engine.replicates is not None:
-            np.save(content := io.BytesIO(), self.engine.replicates, allow_pickle=False)
+            content = io.BytesIO()
+            np.save(content, self.engine.replicates, allow_pickle=False)
             files[REPLICATES_FILE] = content.getvalue()
         return files
 
     @classmethod
     def from_files(cls, read: Callable[[str], bytes], training_table: Callable[[], Any] | None = None) -> "Model":
+        """Open a stored model, given a function that returns the content of a file by its name."""
         manifest = Manifest.read(json.loads(read(MANIFEST_FILE)))
-        replicates = np.load(io.BytesIO(read(REPLICATES_FILE)), allow_pickle=False) if manifest.uncertainty else None
+        replicates = None
+        if manifest.uncertainty:
+            replicates = np.load(io.BytesIO(read(REPLICATES_FILE)), allow_pickle=False)
         return cls(manifest, read(GRAPH_FILE), replicates, training_table)
 
     def save(self, folder: str | Path) -> None:
@@ -123,7 +142,12 @@ class Model:
 
     @classmethod
     def load(cls, folder: str | Path, training_table: Any = None) -> "Model":
-        """With its training table, it can summarise that population and make a report."""
-        training_table = loaded(training_table)
-        table = None if training_table is None else lambda: training_table
-        return cls.from_files(lambda name: Path(folder, name).read_bytes(), table)
+        """Open a saved model. With its training table, it can summarise that population and make a report."""
+
+        def read(name: str) -> bytes:
+            return Path(folder, name).read_bytes()
+
+        table = loaded(training_table)
+        if table is None:
+            return cls.from_files(read)
+        return cls.from_files(read, lambda: table)

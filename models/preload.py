@@ -1,4 +1,4 @@
-"""Import this in a server. The models load these on first use, and a request or a job would wait for that."""
+"""Import this in a server. Otherwise these modules load on first use, and a request or a job waits for them."""
 
 import scipy.ndimage
 import scipy.optimize

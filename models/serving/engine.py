@@ -1,4 +1,4 @@
-"""Runs a model's graph on checked tasks, in chunks that stay in the processor's cache."""
+"""Run a model's graph on checked tasks, in chunks that stay in the processor's cache."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,41 +17,56 @@ from .outputs import Outputs
 from .runtime import cores
 
 _CHUNK_ELEMENTS = 2**19
-_SMALLEST_ITEM = 32  # elements; a task is never much cheaper than this
-_REPLICATE_SAVING = 4  # in draws; replicates share theirs, so simulation error cancels from their spread
+_FEWEST_ELEMENTS = 32  # A task is never much cheaper than this.
 _THREADS = min(cores(), 8)
+_CHUNKS_PER_WAVE = 8 * _THREADS
+
+# Replicates take this many times fewer draws. They share them, so simulation error cancels from their spread.
+_REPLICATE_SAVING = 4
 
 T = TypeVar("T")
 
 
 class Engine:
+    """A stored model that is ready to run: its graph, with what its manifest says about it."""
+
     def __init__(
         self, manifest: Manifest, graph: bytes, replicates: np.ndarray | None, training_table: Callable[[], Any] | None
     ) -> None:
-        self.manifest, self.inputs, self.capabilities = manifest, manifest.inputs, manifest.capabilities
+        capabilities = manifest.capabilities
+        self.manifest = manifest
+        self.inputs = manifest.inputs
+        self.capabilities = capabilities
         self.design = Design(manifest.spec, manifest.inputs)
-        self.replicates, self.training_table = replicates, training_table
+        self.replicates = replicates
+        self.training_table = training_table
         self.degrees_of_freedom = manifest.uncertainty.degrees_of_freedom if manifest.uncertainty else 0
+        self.prediction_draws, self.summary_draws = serving_counts(capabilities.noise, capabilities.equal_weights)
+
+        # These context columns [C] shape tastes. Without any, all tasks share their factors.
         self.shaping = np.array([column.characteristic for column in self.inputs.context], dtype=bool)
-        self._own_factors = len(self.capabilities.noise) // 2 * bool(self.shaping.any())
-        self.prediction_draws, self.summary_draws = serving_counts(
-            self.capabilities.noise, self.capabilities.equal_weights
-        )
+        self._factors_per_task = len(capabilities.noise) // 2 if self.shaping.any() else 0  # This is a rough count.
+
         self.graph = upgraded(graph, manifest.format_version)
-        self._outputs = Outputs(self.graph, self.capabilities.link, self.capabilities.equal_weights)
-        self._given = {}
+        self._outputs = Outputs(self.graph, capabilities.link, capabilities.equal_weights)
+        self._replicate_inputs: dict[str, np.ndarray] = {}
 
     def replicate(self, number: int) -> "Engine":
-        """With one of the stored replicates in place of the estimates."""
+        """Return a copy that has one of the stored replicates in place of the estimates."""
         assert self.replicates is not None
-        other = copy(self)
-        other.prediction_draws = max(self.prediction_draws // _REPLICATE_SAVING, 1)
-        other._given = {"parameters": self.replicates[number], "draws": self.noise(other.prediction_draws)}
-        if (calibration := self.manifest.calibration) and calibration.replicate_offsets:
-            other._given["offsets"] = np.array(calibration.replicate_offsets[number])
-        return other
+        draws = max(self.prediction_draws // _REPLICATE_SAVING, 1)
+        inputs = {"parameters": self.replicates[number], "draws": self.noise(draws)}
+        calibration = self.manifest.calibration
+        if calibration and calibration.replicate_offsets:
+            inputs["offsets"] = np.array(calibration.replicate_offsets[number])
+
+        replicate = copy(self)
+        replicate.prediction_draws = draws
+        replicate._replicate_inputs = inputs
+        return replicate
 
     def noise(self, count: int) -> np.ndarray:
+        """Return the noise [S,R] of `count` draws, or of a single draw for a model that takes no noise."""
         return serving_noise(self.capabilities.noise, count if self.capabilities.noise else 1)
 
     def stored_noise(self) -> np.ndarray:
@@ -59,25 +74,38 @@ class Engine:
         return self._outputs.runtime.default("draws")
 
     def elements(self, slots: int, draws: int | None = None) -> int:
-        """About how many numbers the prediction of one task holds. Tasks may share their factors."""
-        return (slots + self._own_factors) * (draws or self.prediction_draws)
+        """Estimate how many numbers the prediction of one task holds."""
+        if draws is None:
+            draws = self.prediction_draws
+        return (slots + self._factors_per_task) * draws
 
     def run(
         self, outputs: tuple[str, ...], choices: Choices, tasks: np.ndarray, **given: np.ndarray
     ) -> list[np.ndarray]:
-        """The outputs for some tasks, each with one row per task."""
-        arrays = {name: getattr(choices, name)[tasks] for name in ("attributes", "context", "available", "codes")}
-        return self.of_people(outputs, **arrays | given)
+        """Return the outputs for some tasks, each with one row per task. `given` adds or replaces inputs."""
+        inputs = {
+            "attributes": choices.attributes[tasks],
+            "context": choices.context[tasks],
+            "available": choices.available[tasks],
+            "codes": choices.codes[tasks],
+            **given,
+        }
+        return self.of_people(outputs, **inputs)
 
     def of_people(self, outputs: tuple[str, ...], context: np.ndarray, **given: np.ndarray) -> list[np.ndarray]:
-        """Outputs that need no more than the characteristics and what else is given."""
-        given, rows = {"context": context} | self._given | given, len(context)
-        found = self._outputs.run(outputs, given)
-        arrays = (found[name] for name in outputs)
-        return [array if len(array) == rows else np.broadcast_to(array, (rows, *array.shape[1:])) for array in arrays]
+        """Return outputs that need only the context [N,C] and the `given` inputs, each with N rows."""
+        by_name = self._outputs.run(outputs, {"context": context, **self._replicate_inputs, **given})
+        rows = len(context)
+        arrays = []
+        for name in outputs:
+            array = by_name[name]
+            if len(array) != rows:  # An output that is the same for every task may have one row.
+                array = np.broadcast_to(array, (rows, *array.shape[1:]))
+            arrays.append(array)
+        return arrays
 
     def check_finite(self, choices: Choices, tasks: np.ndarray, values: np.ndarray, terms: bool = True) -> None:
-        """Refuse tasks with no finite answer, naming the term at fault where there is one."""
+        """Refuse tasks with no finite answer. With `terms`, name the term at fault where there is one."""
         if np.isfinite(values).all():
             return
         if terms:
@@ -88,21 +116,27 @@ class Engine:
 
 
 def chunk_size(elements_each: int) -> int:
-    return max(1, _CHUNK_ELEMENTS // max(elements_each, _SMALLEST_ITEM))
+    """Return how many items make a chunk, if each holds this many numbers."""
+    return max(1, _CHUNK_ELEMENTS // max(elements_each, _FEWEST_ELEMENTS))
 
 
 def in_chunks(work: Callable[[np.ndarray], T], items: np.ndarray, elements_each: int) -> Iterator[T]:
-    """`work` on consecutive chunks of `items`, in order, a few at a time in parallel."""
+    """Yield the results of `work` on consecutive chunks of `items`, in order.
+
+    Chunks run in parallel, one wave at a time, so that finished ones do not pile up.
+    """
     size = chunk_size(elements_each)
     if len(items) <= size:
         yield work(items)
         return
-    wave = size * _THREADS * 8
+    starts = range(0, len(items), size)
     with ThreadPoolExecutor(_THREADS) as pool:
-        for first in range(0, len(items), wave):  # so that finished chunks do not pile up
-            starts = range(first, min(first + wave, len(items)), size)
-            yield from pool.map(work, [items[start : start + size] for start in starts])
+        for first in range(0, len(starts), _CHUNKS_PER_WAVE):
+            wave = [items[start : start + size] for start in starts[first : first + _CHUNKS_PER_WAVE]]
+            yield from pool.map(work, wave)
 
 
 def joined(work: Callable[[np.ndarray], list[np.ndarray]], items: np.ndarray, elements_each: int) -> list[np.ndarray]:
-    return [np.concatenate(parts) for parts in zip(*in_chunks(work, items, elements_each), strict=True)]
+    """Run `work` in chunks, and concatenate each of the arrays that it returns."""
+    by_chunk = in_chunks(work, items, elements_each)
+    return [np.concatenate(parts) for parts in zip(*by_chunk, strict=True)]

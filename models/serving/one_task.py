@@ -4,216 +4,209 @@ It takes only rows that leave nothing to check or explain, and gives None for th
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import compress, repeat
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.direct import Direct
 from ..data.inputs import Input
 from ..spec.expressions import parse
-from ..spec.labels import column_key, label_key, label_order
+from ..spec.labels import label_key, label_order
 from .engine import Engine, chunk_size
+from .plain_rows import PlainRow, Reader, Row, UnusualError, header_lookup, reader_of
 
-Row = dict[str, Any]
-
-_LARGEST = 2.0**53  # beyond it, a float no longer holds every whole number
-_FLOATS = SimpleNamespace(
-    float64=float,
-    asarray=lambda value, dtype: value,
-    where=lambda condition, first, second: first if condition else second,
-    abs=abs,
-    minimum=min,
-    maximum=max,
-    **{name: getattr(math, name) for name in ("exp", "isnan", "log", "sqrt")},
-)
-
-
-class _UnusualError(ValueError):
-    pass
-
-
-@lru_cache(maxsize=64)
-def _headers(names: tuple[str, ...]) -> dict[str, str]:
-    """By key, and by their own spelling."""
-    by_key = {column_key(name): name for name in names}
-    if len(by_key) < len(names):
-        raise _UnusualError
-    return by_key | {name: name for name in names}
-
-
-class _Cells:
-    xp = _FLOATS
-
-    def __init__(self, row: Row, headers: dict[str, str]) -> None:
-        self._row, self._headers = row, headers
-
-    def _cell(self, name: str) -> Any:
-        cell = self._row[self._headers.get(name) or self._headers[column_key(name)]]
-        kind = type(cell)
-        if kind is str and cell.isascii() and cell.isprintable() and cell and cell == cell.strip():
-            return cell
-        if (kind is int or kind is float) and -_LARGEST < cell < _LARGEST:
-            return cell
-        raise _UnusualError
-
-    def number(self, name: str) -> float:
-        cell = self._row.get(name)
-        return (cell if type(cell) is int and -_LARGEST < cell < _LARGEST else self._cell(name)) + 0.0
-
-    def position(self, name: str, codes: dict[str, int]) -> int:
-        cell = self._cell(name)
-        return codes[key] if (key := str(cell)) in codes else codes.get(label_key(cell), -1)
-
-    def is_empty(self, name: str) -> float:
-        self._cell(name)
-        return 0.0
-
-    def id(self, columns: list[str]) -> Any:
-        cells = [self._cell(name) for name in columns]
-        if float in map(type, cells):
-            raise _UnusualError
-        return cells[0] if len(cells) == 1 else cells
-
-
-_Source = tuple[_Cells, Direct]
-_Slot = tuple[str, int, _Source, bool]  # an alternative's name, its code, its row, and whether it is available
+_UNLISTED = -1  # This is the code of any alternative that the model does not list.
 
 
 @dataclass(slots=True)
 class Task:
-    record: dict[str, Any]  # its ids, and later its answer
-    names: tuple[str, ...]
-    codes: tuple[int, ...]
-    available: tuple[bool, ...]
-    attributes: list[list[float]]
-    context: tuple[float, ...]
+    record: dict[str, Any]  # It holds the ids, and `OneTask.answer` adds the answer.
+    names: list[str]  # [J]
+    codes: list[int]  # [J]
+    available: list[bool]  # [J]
+    attributes: list[list[float]]  # [J,A]
+    context: tuple[float, ...]  # [C]
+
+
+@dataclass(slots=True)
+class _Slot:
+    """One alternative of a task, and the row that describes it."""
+
+    name: str
+    code: int
+    row: PlainRow
+    is_available: bool
+
+
+class _ContextColumn(NamedTuple):
+    read: Reader
+    needed_by: set[int]  # These are the codes of alternatives.
 
 
 class OneTask:
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._data, inputs = engine, engine.manifest.spec.data, engine.inputs
-        self._outputs = ("probabilities", "logsums") if engine.capabilities.logsum else ("probabilities",)
-        self._absent = dict.fromkeys([] if inputs.any_alternatives else inputs.alternatives, 0.0)
-        codes = [*range(len(inputs.alternatives)), -1]
-        definitions = [*map(self._data.attributes_of, inputs.alternatives), {}]
-        self._attributes = [
-            [self._reader(column, own) if inputs.is_read_by(column, code) else None for column in inputs.attributes]
-            for code, own in zip(codes, definitions, strict=True)
-        ]
-        self._context = [
-            (
-                self._reader(column, {}),
-                {code for code in codes if column.characteristic or inputs.is_read_by(column, code)},
-            )
-            for column in inputs.context
-        ]
-        listed = self._data.alternatives or {name: name for name in inputs.alternatives}
-        self._codes = {label_key(label): inputs.codes[label_key(name)] for name, label in listed.items()}
-
-    def _reader(self, column: Input, definitions: dict[str, str]) -> Callable[[_Cells, Direct], float]:
-        """Most inputs are plain columns, which need no scope."""
-        name, codes = parse(definitions[column.name]).name if column.name in definitions else column.name, column.codes
-        is_plain, is_number = name is not None and name not in self._data.variables, column.levels is None
-        low, high = (
-            column.usual_range if is_number and not self._engine.capabilities.extrapolates else (-_LARGEST, _LARGEST)
-        )
-
-        def read(cells: _Cells, scope: Direct) -> float:
-            if not is_plain:
-                value = (scope.with_attributes(definitions) if definitions else scope).read(column)
-            else:
-                value = cells.number(name) if is_number else cells.position(name, codes)  # pyright: ignore
-            if not (low <= value <= high and (is_number or value >= 0)):
-                raise _UnusualError
-            return value
-
-        return read
+        self._engine = engine
+        self._reader = _TaskReader(engine)
+        self._is_long = engine.manifest.spec.data.layout == "long"
+        self._has_logsum = engine.capabilities.logsum
+        self._outputs = ("probabilities", "logsums") if self._has_logsum else ("probabilities",)
+        always_reported = [] if engine.inputs.any_alternatives else engine.inputs.alternatives
+        self._zero_probabilities = dict.fromkeys(always_reported, 0.0)
 
     def read(self, rows: list[Row]) -> Task | None:
-        """None for rows that need more than plain reading."""
+        """Return the task in these rows, or None if they need more than plain reading."""
         try:
-            return self._read(rows)
+            return self._reader.read(rows)
         except (ValueError, LookupError, TypeError, ArithmeticError):
             return None
 
     def answer(self, tasks: list[Task]) -> None:
         """Complete the records of tasks with equally many alternatives, as `Predictions.records` gives them.
 
-        One with no finite answer is left as it was.
+        A task with no finite answer is left as it was.
         """
-        size = chunk_size(self._engine.elements(len(tasks[0].codes)))
-        for chunk in (tasks[start : start + size] for start in range(0, len(tasks), size)):
-            shares, *logsums = self._engine.of_people(
-                self._outputs,
-                np.array([task.context for task in chunk], float),
-                attributes=np.array([task.attributes for task in chunk], float),
-                available=np.array([task.available for task in chunk]),
-                **{} if self._data.layout == "wide" else {"codes": np.array([task.codes for task in chunk])},
-            )
-            for task, own, logsum in zip(
-                chunk, shares.tolist(), logsums[0].tolist() if logsums else repeat(None), strict=False
-            ):
-                if math.isfinite(sum(own)):
-                    task.record |= {
-                        "probabilities": self._absent | dict(zip(task.names, own, strict=True)),
-                        "logsum": logsum,
-                    }
+        size = chunk_size(self._engine.elements(slots=len(tasks[0].codes)))
+        for start in range(0, len(tasks), size):
+            self._answer_chunk(tasks[start : start + size])
 
-    def _read(self, rows: list[Row]) -> Task:
-        (columns,) = {tuple(row) for row in rows}
-        headers = _headers(columns)
-        cells = [_Cells(row, headers) for row in rows]
-        scopes = [(one, Direct(one, self._data.variables)) for one in cells]
-        slots = self._wide(scopes) if self._data.layout == "wide" else self._long(scopes)
-        names, codes, sources, available = zip(*slots, strict=True)
-        if not (offered := set(compress(codes, available))):
-            raise _UnusualError
-        attributes = [
-            [read(*source) if read and is_available else 0.0 for read in self._attributes[code]]
-            for code, source, is_available in zip(codes, sources, available, strict=True)
-        ]
-        (context,) = {
-            tuple([read(*one) if offered & users else 0.0 for read, users in self._context]) for one in scopes
+    def _answer_chunk(self, tasks: list[Task]) -> None:
+        inputs = {
+            "context": np.array([task.context for task in tasks], float),
+            "attributes": np.array([task.attributes for task in tasks], float),
+            "available": np.array([task.available for task in tasks]),
         }
-        return Task(self._ids(cells, headers), names, codes, available, attributes, context)
+        if self._is_long:  # A wide task has every alternative in order, which is the graph's default.
+            inputs["codes"] = np.array([task.codes for task in tasks])
+        outputs = self._engine.of_people(self._outputs, **inputs)
+        logsums = outputs[1].tolist() if self._has_logsum else [None] * len(tasks)
 
-    def _ids(self, cells: list[_Cells], headers: dict[str, str]) -> dict[str, Any]:
-        record: dict[str, Any] = {"task": 1}
-        for role, columns in (("task", self._data.task), ("person", self._data.person)):
-            if any(name in self._data.variables for name in columns):
-                raise _UnusualError
-            if columns and all(name in headers or column_key(name) in headers for name in columns):
-                record[role] = cells[0].id(columns)
-                if any(other.id(columns) != record[role] for other in cells[1:]):
-                    raise _UnusualError
-            elif role == "task" and self._data.layout == "long":
-                raise _UnusualError
-        return record
+        for task, probabilities, logsum in zip(tasks, outputs[0].tolist(), logsums, strict=True):
+            if math.isfinite(sum(probabilities)):
+                by_name = dict(zip(task.names, probabilities, strict=True))
+                task.record["probabilities"] = self._zero_probabilities | by_name
+                task.record["logsum"] = logsum
 
-    def _is_available(self, scope: Direct, name: str) -> bool:
-        conditions = self._data.availability
-        text = conditions if isinstance(conditions, str) else conditions.get(name)
-        return text is None or {0: False, 1: True}[parse(text)(scope)]
 
-    def _wide(self, scopes: list[_Source]) -> list[_Slot]:
-        (source,), names = scopes, self._engine.inputs.alternatives
-        return [(name, code, source, self._is_available(source[1], name)) for code, name in enumerate(names)]
+class _TaskReader:
+    """Turns rows into a `Task`, or raises. Whatever does not depend on the rows is worked out once, beforehand."""
 
-    def _long(self, scopes: list[_Source]) -> list[_Slot]:
-        """In the order that a table's grid would have."""
-        data, inputs, slots = self._data, self._engine.inputs, {}
-        if data.outside_option or (data.availability and isinstance(data.availability, dict)):
-            raise _UnusualError
-        for cells, scope in scopes:
-            code = int(scope.position(str(data.alternative), self._codes))
-            name = str(cells.id([str(data.alternative)])) if inputs.any_alternatives else inputs.alternatives[code]
-            place = label_order(name) if inputs.any_alternatives else code
-            if place in slots or (code < 0 and not inputs.any_alternatives):
-                raise _UnusualError
-            slots[place] = name, code, (cells, scope), self._is_available(scope, name)
-        return [slots[place] for place in sorted(slots)]
+    def __init__(self, engine: Engine) -> None:
+        data = engine.manifest.spec.data
+        inputs = engine.inputs
+        self._data = data
+        self._inputs = inputs
+        self._extrapolates = engine.capabilities.extrapolates
+        self._is_wide = data.layout == "wide"
+
+        codes = [*range(len(inputs.alternatives)), _UNLISTED]
+        self._attribute_readers = {code: self._attribute_readers_of(code) for code in codes}
+        self._context_columns = [self._context_column(column, codes) for column in inputs.context]
+
+        self._id_columns = {"task": data.task, "person": data.person}
+        self._has_computed_ids = any(name in data.variables for name in data.task + data.person)
+
+        labels = data.alternatives or {name: name for name in inputs.alternatives}
+        self._code_of_label = {label_key(label): inputs.codes[label_key(name)] for name, label in labels.items()}
+
+        # Availability is either one condition for every row, or a condition for each of some alternatives.
+        self._shared_condition = data.availability if isinstance(data.availability, str) else None
+        self._conditions = data.availability if isinstance(data.availability, dict) else {}
+
+    def _attribute_readers_of(self, code: int) -> list[Reader | None]:
+        """List a reader for each attribute, with None where this alternative's utility does not read it."""
+        definitions = {} if code == _UNLISTED else self._data.attributes_of(self._inputs.alternatives[code])
+        return [
+            self._reader_of(column, definitions) if self._inputs.is_read_by(column, code) else None
+            for column in self._inputs.attributes
+        ]
+
+    def _context_column(self, column: Input, codes: list[int]) -> _ContextColumn:
+        needed_by = {code for code in codes if column.characteristic or self._inputs.is_read_by(column, code)}
+        return _ContextColumn(self._reader_of(column, definitions={}), needed_by)
+
+    def _reader_of(self, column: Input, definitions: dict[str, str]) -> Reader:
+        return reader_of(column, definitions, self._data.variables, extrapolates=self._extrapolates)
+
+    def read(self, raw_rows: list[Row]) -> Task:
+        (headers,) = {tuple(row) for row in raw_rows}  # This raises unless all rows have the same columns.
+        lookup = header_lookup(headers)
+        rows = [PlainRow(row, lookup, self._data.variables) for row in raw_rows]
+
+        slots = self._wide_slots(rows) if self._is_wide else self._long_slots(rows)
+        available_codes = {slot.code for slot in slots if slot.is_available}
+        if not available_codes:
+            raise UnusualError
+
+        (context,) = {self._context(row, available_codes) for row in rows}  # This raises unless all rows agree.
+        return Task(
+            record=self._ids(rows),
+            names=[slot.name for slot in slots],
+            codes=[slot.code for slot in slots],
+            available=[slot.is_available for slot in slots],
+            attributes=[self._attributes(slot) for slot in slots],
+            context=context,
+        )
+
+    def _wide_slots(self, rows: list[PlainRow]) -> list[_Slot]:
+        (row,) = rows
+        return [
+            _Slot(name, code, row, _meets(row, self._conditions.get(name)))
+            for code, name in enumerate(self._inputs.alternatives)
+        ]
+
+    def _long_slots(self, rows: list[PlainRow]) -> list[_Slot]:
+        """Return a slot for each row, in the order that a table's grid would have."""
+        if self._data.outside_option or self._conditions:
+            raise UnusualError
+        column = str(self._data.alternative)
+        by_place = {}
+        for row in rows:
+            code = int(row.scope.position(column, self._code_of_label))
+            if self._inputs.any_alternatives:
+                name = str(row.cells.id([column]))
+                place = label_order(name)
+            elif code == _UNLISTED:
+                raise UnusualError
+            else:
+                name = self._inputs.alternatives[code]
+                place = code
+            if place in by_place:
+                raise UnusualError
+            by_place[place] = _Slot(name, code, row, _meets(row, self._shared_condition))
+        return [by_place[place] for place in sorted(by_place)]
+
+    def _attributes(self, slot: _Slot) -> list[float]:
+        readers = self._attribute_readers[slot.code]
+        if not slot.is_available:
+            return [0.0] * len(readers)
+        return [read(slot.row) if read else 0.0 for read in readers]
+
+    def _context(self, row: PlainRow, available_codes: set[int]) -> tuple[float, ...]:
+        values = [column.read(row) if column.needed_by & available_codes else 0.0 for column in self._context_columns]
+        return tuple(values)
+
+    def _ids(self, rows: list[PlainRow]) -> dict[str, Any]:
+        """Return the ids of the task and its person. A wide row with no id is task 1."""
+        if self._has_computed_ids:
+            raise UnusualError
+        first = rows[0].cells
+        ids: dict[str, Any] = {"task": 1}
+        for role, columns in self._id_columns.items():
+            if columns and all(map(first.has, columns)):
+                ids[role] = first.id(columns)
+                for other in rows[1:]:
+                    if other.cells.id(columns) != ids[role]:
+                        raise UnusualError
+            elif role == "task" and not self._is_wide:
+                raise UnusualError
+        return ids
+
+
+def _meets(row: PlainRow, condition: str | None) -> bool:
+    """Say whether a row meets a condition of availability, which must come to 0 or 1."""
+    if condition is None:
+        return True
+    value = parse(condition)(row.scope)
+    if value not in (0, 1):
+        raise UnusualError
+    return value == 1

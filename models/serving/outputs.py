@@ -3,6 +3,8 @@
 The graph is the definition. A link may have a faster way to some outputs, which export checks against it.
 """
 
+from functools import cache
+
 import numpy as np
 
 from .mixing import MIXED, PARTS, mix
@@ -13,13 +15,18 @@ class Outputs:
     def __init__(self, graph: bytes, link: str, equal_weights: bool) -> None:
         self.runtime = Runtime(graph)
         self._is_logit = link == "logit"
-        self._equal_weights = equal_weights
+        self._parts = ("base", "loadings", "factors") if equal_weights else PARTS
 
     def run(self, wanted: tuple[str, ...], inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return the wanted outputs, and perhaps others. Inputs that are left out take their defaults."""
         if not self._is_logit or MIXED.isdisjoint(wanted):
             return self.runtime.run(wanted, inputs)
-        parts = ("base", "loadings", "factors") if self._equal_weights else PARTS
-        others = tuple(name for name in dict.fromkeys(wanted) if name not in MIXED and name not in parts)
-        found = self.runtime.run(parts + others, inputs)
-        return found | mix(wanted, inputs["available"], found)
+        from_graph = self.runtime.run(_asked_of_graph(wanted, self._parts), inputs)
+        return from_graph | mix(wanted, inputs["available"], from_graph)
+
+
+@cache
+def _asked_of_graph(wanted: tuple[str, ...], parts: tuple[str, ...]) -> tuple[str, ...]:
+    """List the parts that `mix` reads, and then any wanted outputs that it does not give."""
+    unmixed = [name for name in wanted if name not in MIXED]
+    return tuple(dict.fromkeys([*parts, *unmixed]))

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from .. import limits
 from ..data.choices import Choices, read_choices
+from ..data.inputs import Inputs
 from ..data.layouts import lay_out
 from ..data.table import Table
 from ..errors import DOUBTS, InputError, Problem, TooLargeError
@@ -34,61 +35,98 @@ class Selection(Population):
     """Give 90% intervals."""
 
 
-def id_columns(data: DataSpec, table: Table, rows: Rows, all_optional: bool) -> dict[str, list[str]]:
-    """`person` and `task`: those asked for, or else the spec's. Only a long table's task must be there."""
-    found = {}
-    for field in ("person", "task"):
-        optional = field == "person" or data.layout == "wide" or all_optional
-        known = getattr(data, field)
-        found[field] = getattr(rows, field) or (known if not optional or all(map(table.has, known)) else [])
-    return found
-
-
 def read_population(
     engine: Engine, source: Any, selection: Rows, tastes_only: bool = False, with_choices: bool = False
 ) -> Choices:
-    """`source` is a table, or None for the training data. With `tastes_only`, it needs only characteristics."""
-    data, inputs = engine.manifest.spec.data, engine.inputs
-    weight = selection.weight if isinstance(selection, Population) else None
-    changes: dict[str, Any] = {"filter": None, "weight": weight}
-    if source is None:
+    """Read a table, or the training data if `source` is None. With `tastes_only`, only characteristics are needed."""
+    is_training = source is None
+    if is_training:
         if engine.training_table is None:
             raise InputError("no_rows", "Give a table: this model does not have its training data.")
-        source, changes = engine.training_table(), {"weight": weight or data.weight}
+        source = engine.training_table()
+
+    data = engine.manifest.spec.data
     table = Table(source, data.variables)
-    changes |= id_columns(data, table, selection, tastes_only)
+    ids = id_columns(data, table, selection, all_optional=tastes_only)
+    data = data.model_copy(update=ids | _filter_and_weight(data, selection, is_training))
+    inputs = engine.inputs
     if tastes_only:
-        context = [column.model_copy(update={"utilities": []}) for column in inputs.context]
-        inputs = inputs.model_copy(update={"attributes": [], "context": context})
-        changes["availability"] = {}
-        if data.layout == "long" and not (changes["task"] and table.has(str(data.alternative))):
-            changes |= {"layout": "wide", "alternatives": {"any": 0}, "task": []}
-    data = data.model_copy(update=changes)
-    if selection.filter:
-        data.filter = f"({data.filter}) and ({selection.filter})" if data.filter else selection.filter
+        data = _without_choice_sets(data, table)
+        inputs = _only_characteristics(inputs)
+
+    alternatives = None if inputs.any_alternatives else inputs.alternatives
     with table.problems.together():
-        grid = lay_out(table, data, None if inputs.any_alternatives else inputs.alternatives, with_choices)
+        grid = lay_out(table, data, alternatives, with_choices)
         return read_choices(grid, inputs)
 
 
+def id_columns(data: DataSpec, table: Table, rows: Rows, all_optional: bool) -> dict[str, list[str]]:
+    """Return the `person` and `task` columns that were asked for, or else the spec's.
+
+    The spec's are dropped where the table lacks them. Only a long table's task must be there.
+    """
+
+    def columns(asked: list[str], in_spec: list[str], required: bool) -> list[str]:
+        if asked:
+            return asked
+        if required or all(map(table.has, in_spec)):
+            return in_spec
+        return []
+
+    return {
+        "person": columns(rows.person, data.person, required=False),
+        "task": columns(rows.task, data.task, required=data.layout == "long" and not all_optional),
+    }
+
+
+def _filter_and_weight(data: DataSpec, selection: Rows, is_training: bool) -> dict[str, str | None]:
+    """Return the question's filter and weight. The spec's own apply only to the training data."""
+    condition = selection.filter
+    weight = selection.weight if isinstance(selection, Population) else None
+    if is_training and data.filter:
+        condition = f"({data.filter}) and ({condition})" if condition else data.filter
+    if is_training and not weight:
+        weight = data.weight
+    return {"filter": condition, "weight": weight}
+
+
+def _without_choice_sets(data: DataSpec, table: Table) -> DataSpec:
+    """Drop availability. Where a long table lacks tasks or alternatives, read each row as a task of its own."""
+    changes: dict[str, Any] = {"availability": {}}
+    if data.layout == "long" and not (data.task and table.has(str(data.alternative))):
+        changes |= {"layout": "wide", "alternatives": {"any": 0}, "task": []}
+    return data.model_copy(update=changes)
+
+
+def _only_characteristics(inputs: Inputs) -> Inputs:
+    """Return inputs that no utility reads, so that a table needs only the columns that shape tastes."""
+    context = [column.model_copy(update={"utilities": []}) for column in inputs.context]
+    return inputs.model_copy(update={"attributes": [], "context": context})
+
+
 def doubts(engine: Engine) -> list[Notice]:
+    """Return the warnings from the fit that every answer repeats."""
     return [notice for notice in engine.manifest.warnings if notice.code in DOUBTS]
 
 
 def warnings_for(engine: Engine, choices: Choices, *expressions: str) -> list[Notice]:
-    """`expressions` are the question's own, beside its filter and weight."""
+    """Return the warnings for an answer. `expressions` are the question's own, beside its filter and weight."""
     problems = [] if engine.capabilities.extrapolates else _far_outside(choices)
-    own = " ".join(filter(None, [choices.tasks.data.filter, choices.tasks.data.weight, *expressions]))
-    problems += [problem for label, problem in choices.tasks.table.unmatched.items() if own and label in own]
+    data = choices.tasks.data
+    written = " ".join(text for text in [data.filter, data.weight, *expressions] if text)
+    if written:
+        problems += [problem for label, problem in choices.tasks.table.unmatched.items() if label in written]
     return doubts(engine) + Notice.of(problems)
 
 
 def _far_outside(choices: Choices) -> list[Problem]:
     problems = []
     for column, values, needed in choices.columns():
+        if column.levels is not None:
+            continue
         low, high = column.usual_range
-        far = ((values < low) | (values > high)) & needed
-        if column.levels is None and far.any():
+        far = ((values < low) | (values > high)) & needed  # [N,J]
+        if far.any():
             detail = (
                 f"'{column.name}' is far outside its training range, {column.low:g} to {column.high:g}, in "
                 f"{choices.tasks.name(far.any(axis=1))}. A network's answer there is a guess."
@@ -98,22 +136,27 @@ def _far_outside(choices: Choices) -> list[Problem]:
 
 
 def distinct_rows(*parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One example of each distinct row, and which example each row equals, in an order set by content alone.
+    """Return one example of each distinct row, and which example each row equals.
 
-    The rows are the last axes of float arrays, side by side; the other axes broadcast.
+    The rows are the last axes of float arrays, side by side; the other axes broadcast. Rows are compared by a hash
+    of their bits, so the order of the examples is set by content alone.
     """
-    random, hashes = np.random.default_rng(0), np.uint64(0)
+    random = np.random.default_rng(0)
+    hashes = np.uint64(0)
     for values in parts:
-        words = np.ascontiguousarray(values + 0.0).view(np.uint32).astype(np.uint64)
-        hashes = hashes + words @ (random.integers(2**63, size=words.shape[-1], dtype=np.uint64) * 2 + 1)
-    _, examples, kinds = np.unique(np.ravel(hashes), return_index=True, return_inverse=True)
-    return examples, kinds
+        words = np.ascontiguousarray(values + 0.0).view(np.uint32).astype(np.uint64)  # Adding 0 turns -0 into 0.
+        odd_multipliers = random.integers(2**63, size=words.shape[-1], dtype=np.uint64) * 2 + 1
+        hashes = hashes + words @ odd_multipliers
+    _, examples, example_of_row = np.unique(np.ravel(hashes), return_index=True, return_inverse=True)
+    return examples, example_of_row
 
 
 def listed_alternatives(choices: Choices) -> dict[str, int]:
-    """Name to code, or nothing where there are too many to list (such as a product id in every row)."""
+    """Map each alternative's name to its code, unless there are too many to list, as with a product id in every row."""
     names = choices.grid.names
-    return {name: code for code, name in enumerate(names)} if len(names) <= limits.ALTERNATIVES else {}
+    if len(names) > limits.ALTERNATIVES:
+        return {}
+    return {name: code for code, name in enumerate(names)}
 
 
 def check_reply_size(numbers: int) -> None:

@@ -27,12 +27,12 @@ class Bins(Section):
 Cut = Formula | Bins
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
 class SummaryQuery(Selection):
-    by: Annotated[list[Cut], BeforeValidator(_listed, json_schema_input_type=Cut | list[Cut])] = Field(
+    by: Annotated[list[Cut], BeforeValidator(_as_list, json_schema_input_type=Cut | list[Cut])] = Field(
         default=[], max_length=10
     )
     """Also answer for each segment that these columns, expressions or bins make."""
@@ -43,44 +43,67 @@ class Segment(Record):
 
 
 def segments(choices: Choices, by: list[Cut]) -> list[tuple[dict[str, Any], np.ndarray]]:
-    """Each combination of values that has any weight, with its tasks."""
+    """List each combination of labels that has any weight, with its tasks."""
     if not by:
         return []
     with choices.tasks.table.problems.together():
-        cuts = {cut if isinstance(cut, str) else cut.column: _labels(choices, cut) for cut in by}
-    weighed = np.flatnonzero(choices.weight > 0)
-    group_of = np.zeros(len(weighed), dtype=int)
-    for labels in cuts.values():
-        group_of = ranks(group_of * (len(labels.names) + 1) + labels.codes[weighed] + 1)
-    sizes = np.bincount(group_of)
+        cuts = {_name_of(cut): _labels(choices, cut) for cut in by}
+
+    weighted_tasks = np.flatnonzero(choices.weight > 0)
+    segment_of = np.zeros(len(weighted_tasks), dtype=int)
+    for labels in cuts.values():  # Each cut divides the segments that the earlier ones made.
+        codes = labels.codes[weighted_tasks] + 1  # An empty cell's code, -1, becomes 0.
+        segment_of = ranks(segment_of * (len(labels.names) + 1) + codes)
+
+    sizes = np.bincount(segment_of)
     if len(sizes) > limits.SEGMENTS:
         raise TooLargeError(
             "too_large", f"'by' makes {len(sizes):,} segments; the limit is {limits.SEGMENTS}. Use quantile bins."
         )
-    members = np.split(weighed[np.argsort(group_of, kind="stable")], np.cumsum(sizes)[:-1])
-    return [
-        ({name: [*labels.names, None][labels.codes[tasks[0]]] for name, labels in cuts.items()}, tasks)
-        for tasks in members
-    ]
+    in_order = weighted_tasks[np.argsort(segment_of, kind="stable")]
+    tasks_by_segment = np.split(in_order, np.cumsum(sizes)[:-1])
+    return [(_group_of(tasks[0], cuts), tasks) for tasks in tasks_by_segment]
+
+
+def _name_of(cut: Cut) -> str:
+    return cut.column if isinstance(cut, Bins) else cut
+
+
+def _group_of(task: int, cuts: dict[str, Labels]) -> dict[str, Any]:
+    """Return a task's label in each cut, with None for an empty cell."""
+    group = {}
+    for name, labels in cuts.items():
+        code = labels.codes[task]
+        group[name] = labels.names[code] if code >= 0 else None
+    return group
 
 
 def _labels(choices: Choices, cut: Cut) -> Labels:
-    """A label per task. Empty cells make a segment of their own."""
+    """Label each task. Empty cells make a segment of their own."""
     tasks = choices.tasks
     if isinstance(cut, Bins):
-        return quantile_bins(tasks.numbers(quote(cut.column), "by"), choices.weight, cut.bins)
-    labels = tasks.table.evaluate(cut).labels()
-    if labels.names and isinstance(labels.names[0], str):
-        names = distinct_labels(labels.names)
-        position = {label_key(name): code for code, name in enumerate(names)}
-        labels = Labels(labels.translate(lambda label: position[label_key(label)], -1), names)
-    return Labels(tasks.one_per_task(labels.codes, f"by ('{cut}')"), labels.names)
+        values = tasks.numbers(quote(cut.column), "by")
+        return quantile_bins(values, choices.weight, cut.bins)
+    by_row = tasks.table.evaluate(cut).labels()
+    if by_row.names and isinstance(by_row.names[0], str):
+        by_row = _merge_spellings(by_row)
+    return Labels(tasks.one_per_task(by_row.codes, f"by ('{cut}')"), by_row.names)
+
+
+def _merge_spellings(labels: Labels) -> Labels:
+    """Give one code to all the spellings of a label, such as 'Low' and 'low'."""
+    names = distinct_labels(labels.names)
+    code_of_key = {label_key(name): code for code, name in enumerate(names)}
+    codes = labels.translate(lambda label: code_of_key[label_key(label)], empty=-1)
+    return Labels(codes, names)
 
 
 def quantile_bins(values: np.ndarray, weights: np.ndarray, bins: int) -> Labels:
-    """Where there are no more values than bins, each is its own."""
+    """Cut values into bins of about equal weight. With no more distinct values than bins, each has its own."""
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) <= bins:
         return Labels(codes, [f"{value:g}" for value in distinct])
-    edges = np.unique(Ranked(values).weighted(weights).quantiles(np.arange(1, bins) / bins))
-    return Labels(np.searchsorted(edges, values), [f"up to {edge:g}" for edge in edges] + [f"over {edges[-1]:g}"])
+    levels = np.arange(1, bins) / bins
+    edges = np.unique(Ranked(values).weighted(weights).quantiles(levels))
+    names = [f"up to {edge:g}" for edge in edges] + [f"over {edges[-1]:g}"]
+    return Labels(np.searchsorted(edges, values), names)

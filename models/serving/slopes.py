@@ -1,4 +1,8 @@
-"""Marginal utilities, by central differences of the graph's `base` and `loadings`."""
+"""Marginal utilities, by central differences of the graph's `base` and `loadings`.
+
+Utility is linear in the factors, and so is its slope. A slope [N,J,F+1] therefore holds the change in each loading,
+and then the change in the base. `per_draw` turns it into a number for each draw.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -11,7 +15,16 @@ from ..errors import InputError, some, suggest
 from ..spec.labels import column_key, label_key, to_number
 from .engine import Engine, joined
 
-_STEP = 1e-5  # relative to the attribute's value
+_RELATIVE_STEP = 1e-5
+
+# A step is relative to the attribute's size, which counts as at least these shares of its range in training.
+_LEAST_SIZE = 1e-4
+_SIZE_OF_ZERO = 1e-1
+
+_FEWEST_ELEMENTS_PER_CELL = 16
+
+# Given some tasks [N] and the slots [J] that move, such a function returns how their utilities change [N,J,F+1].
+_Change = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Attribute(NamedTuple):
@@ -19,129 +32,181 @@ class Attribute(NamedTuple):
 
     name: str
     values: np.ndarray  # [N,J]
-    enters: np.ndarray  # [N,J]
+    enters: np.ndarray  # [N,J], whether the cell's utility reads it
 
 
 def find_attribute(engine: Engine, choices: Choices, asked: str) -> Attribute:
-    """Refuse an attribute whose slope is zero by construction: zero would be no answer."""
-    inputs, design = engine.inputs, engine.design
-    name = next((known for known in [asked, *inputs.nudges] if known in inputs.nudges and _same(known, asked)), asked)
-    readers = design.readers(name) if name in inputs.nudges else []
+    """Find an attribute by name. Refuse one whose slope is zero by construction, since zero would be no answer."""
+    inputs = engine.inputs
+    name = _model_spelling(inputs, asked)
+    readers = engine.design.readers(name) if name in inputs.nudges else []
+    if shapes_tastes(inputs, name) or not readers:
+        raise InputError("unknown_attribute", f"'{asked}' {_why_no_slope(engine, name)}")
+
+    with np.errstate(all="ignore"):
+        values = engine.design.scope(choices).number(name, smooth=True)
+    targets = {target for _, target in readers}
+    applies = [inputs.applies(target, choices.codes) for target in targets]
+    enters = choices.available & np.any(applies, axis=0)
+    return Attribute(name, np.where(enters, values, 0.0), enters)
+
+
+def _model_spelling(inputs: Inputs, asked: str) -> str:
+    if asked in inputs.nudges:
+        return asked
+    return next((name for name in inputs.nudges if _is_same_column(name, asked)), asked)
+
+
+def _why_no_slope(engine: Engine, name: str) -> str:
+    inputs = engine.inputs
     if shapes_tastes(inputs, name):
-        reason = "shapes tastes, so utility has no slope in it alone."
-    elif readers:
-        with np.errstate(all="ignore"):
-            values = design.scope(choices).number(name, True)
-        applies = [inputs.applies(target, choices.codes) for target in {target for _, target in readers}]
-        enters = choices.available & np.any(applies, axis=0)
-        return Attribute(name, np.where(enters, values, 0.0), enters)
-    elif any(_same(column.name, name) for column in inputs.attributes) or name in inputs.variables:
-        reason = "enters utility only through comparisons or categories, so it has no slope."
-    else:
-        reason = why_no_attribute(inputs, name, engine.capabilities.sensitivities)
-    raise InputError("unknown_attribute", f"'{asked}' {reason}")
+        return "shapes tastes, so utility has no slope in it alone."
+    if name in inputs.variables or any(_is_same_column(column.name, name) for column in inputs.attributes):
+        return "enters utility only through comparisons or categories, so it has no slope."
+    return why_no_attribute(inputs, name, engine.capabilities.sensitivities)
 
 
 def shapes_tastes(inputs: Inputs, name: str) -> bool:
-    return any(column.characteristic and _same(column.name, name) for column in inputs.context)
+    return any(column.characteristic and _is_same_column(column.name, name) for column in inputs.context)
 
 
 def why_no_attribute(inputs: Inputs, name: str, attributes: Iterable[str]) -> str:
-    if any(_same(column.name, name) for column in inputs.context):
+    """Finish a sentence that starts with a name which is not among the attributes."""
+    if any(_is_same_column(column.name, name) for column in inputs.context):
         return "is a column of the task, not an attribute. To vary it, list it in data.attributes and fit again."
     return f"enters no utility. {suggest(name, attributes)}"
 
 
-def _same(first: str, second: str) -> bool:
+def _is_same_column(first: str, second: str) -> bool:
     return column_key(first) == column_key(second)
 
 
 def slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute, moved: np.ndarray) -> np.ndarray:
-    """[N,J,F+1]: how each utility's loadings and base respond when the `moved` alternatives' attribute rises."""
-    size = np.abs(attribute.values[tasks])
-    step = _STEP * np.maximum(size, _smallest_size(engine, attribute.name, size))
-    nudge = np.zeros((*step.shape, len(engine.inputs.attributes) + len(engine.inputs.variables)))
-    nudge[..., engine.inputs.nudges[attribute.name]] = step * moved
-    sides = [_utility(engine, choices, tasks, nudge=sign * nudge) for sign in (1, -1)]
-    width = step if moved.all() else step[:, moved]
+    """Return each utility's slope [N,J,F+1] as the attribute rises in the `moved` slots [J]: one of them, or all."""
+    inputs = engine.inputs
+    step = _step(inputs, attribute.name, attribute.values[tasks])  # [N,J]
+    nudge = np.zeros((*step.shape, len(inputs.attributes) + len(inputs.variables)))
+    nudge[..., inputs.nudges[attribute.name]] = step * moved
+    above = _utility(engine, choices, tasks, nudge=nudge)
+    below = _utility(engine, choices, tasks, nudge=-nudge)
+    moved_step = step if moved.all() else step[:, moved]  # [N,J] or [N,1]
     with np.errstate(invalid="ignore"):
-        return (sides[0] - sides[1]) / (2 * width[..., None])
+        return (above - below) / (2 * moved_step[..., None])
 
 
-def _smallest_size(engine: Engine, name: str, size: np.ndarray) -> np.ndarray:
-    """Keeps the step of a value at or near 0 clear of rounding error."""
-    position, attributes = engine.inputs.nudges[name], engine.inputs.attributes
-    scale = attributes[position].high - attributes[position].low if position < len(attributes) else 1.0
-    return np.where(size > 0, 1e-4, 1e-1) * (scale or 1.0)
+def _step(inputs: Inputs, name: str, values: np.ndarray) -> np.ndarray:
+    """Return a step for each value that is small beside it, yet clear of rounding error at or near 0."""
+    size = np.abs(values)
+    least_size = np.where(size > 0, _LEAST_SIZE, _SIZE_OF_ZERO) * _training_width(inputs, name)
+    return _RELATIVE_STEP * np.maximum(size, least_size)
+
+
+def _training_width(inputs: Inputs, name: str) -> float:
+    """Return the width of an attribute's range in training, or 1 if it was constant or is a variable."""
+    position = inputs.nudges[name]
+    if position >= len(inputs.attributes):
+        return 1.0
+    column = inputs.attributes[position]
+    return column.high - column.low if column.high != column.low else 1.0
 
 
 def _utility(engine: Engine, choices: Choices, tasks: np.ndarray, **given: np.ndarray) -> np.ndarray:
+    """Return the loadings and then the base, as [N,J,F+1]."""
     base, loadings = engine.run(("base", "loadings"), choices, tasks, **given)
     return np.concatenate([loadings, base[..., None]], axis=-1)
 
 
-def _own(engine: Engine, tasks: np.ndarray, enters: np.ndarray, change: Callable[..., np.ndarray]) -> np.ndarray:
-    """Each utility's `change(tasks, moved)` when only its own alternative moves."""
+def own_slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute) -> np.ndarray:
+    """Return each utility's slope [N,J,F+1] in its own alternative's attribute."""
+
+    def change(chunk: np.ndarray, moved: np.ndarray) -> np.ndarray:
+        return slopes(engine, choices, chunk, attribute, moved)
+
+    return _own_changes(engine, tasks, attribute.enters, change)
+
+
+def _own_changes(engine: Engine, tasks: np.ndarray, enters: np.ndarray, change: _Change) -> np.ndarray:
+    """Return each utility's change [N,J,F+1] when only its own alternative moves, or 0 where nothing `enters`."""
     slots = enters.shape[1]
 
     def work(chunk: np.ndarray) -> list[np.ndarray]:
-        if engine.capabilities.separable:
+        if engine.capabilities.separable:  # No utility reads another alternative, so all can move at once.
             return [change(chunk, np.ones(slots, dtype=bool))]
-        return [np.stack([change(chunk, moved)[:, j] for j, moved in enumerate(np.eye(slots, dtype=bool))], axis=1)]
+        by_slot = [change(chunk, np.arange(slots) == slot)[:, slot] for slot in range(slots)]
+        return [np.stack(by_slot, axis=1)]
 
-    found = joined(work, tasks, slots * max(len(engine.design.coefficients), 16))[0]
-    return np.where(enters[tasks, :, None], found, 0.0)
-
-
-def own_slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute) -> np.ndarray:
-    """[N,J,F+1]: each utility's slope in its own alternative's attribute."""
-    return _own(engine, tasks, attribute.enters, lambda chunk, moved: slopes(engine, choices, chunk, attribute, moved))
-
-
-class Jump:
-    """A whole step of an attribute, through comparisons and categories too."""
-
-    def __init__(self, engine: Engine, choices: Choices, name: str, start: float | str, end: float | str) -> None:
-        columns = list(enumerate(choices.columns()))
-        own = [(position, column, needed) for position, (column, _, needed) in columns if _same(column.name, name)]
-        if not own or any(column.characteristic for _, column, _ in own):
-            known = [column.name for _, (column, _, _) in columns if not column.characteristic]
-            raise InputError(
-                "unknown_attribute", f"'{name}' is no attribute that a utility reads. {suggest(name, known)}"
-            )
-        self.name, self._choices = own[0][1].name, choices
-        self.enters = np.logical_or.reduce([needed for _, _, needed in own])
-        self.in_words = f"V with {name} = {end} less V with {name} = {start}"
-        self._ends = [{position: _coded(column, value) for position, column, _ in own} for value in (end, start)]
-
-    def differences(self, engine: Engine) -> np.ndarray:
-        """[N,J,F+1]."""
-        choices, attributes = self._choices, len(engine.inputs.attributes)
-
-        def at(values: dict[int, float], tasks: np.ndarray, moved: np.ndarray) -> np.ndarray:
-            given = {"attributes": choices.attributes[tasks], "context": choices.context[tasks]}
-            for position, value in values.items():
-                if position < attributes:
-                    given["attributes"][:, moved, position] = value
-                else:
-                    given["context"][:, position - attributes] = value
-            return _utility(engine, choices, tasks, **given)
-
-        def change(tasks: np.ndarray, moved: np.ndarray) -> np.ndarray:
-            with np.errstate(invalid="ignore"):
-                return at(self._ends[0], tasks, moved) - at(self._ends[1], tasks, moved)
-
-        return _own(engine, np.arange(len(choices)), self.enters, change)
-
-
-def _coded(column: Input, value: float | str) -> float:
-    code = to_number(str(value)) if column.levels is None else column.codes.get(label_key(value), np.nan)
-    if np.isnan(code):
-        wanted = "a number" if column.levels is None else f"one of {some(column.levels, 12)}"
-        raise InputError("unknown_category", f"'{value}' is not a value of '{column.name}'. Give {wanted}.")
-    return code
+    elements_per_cell = max(len(engine.design.coefficients), _FEWEST_ELEMENTS_PER_CELL)
+    (changes,) = joined(work, tasks, slots * elements_per_cell)
+    return np.where(enters[tasks, :, None], changes, 0.0)
 
 
 def per_draw(slope: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """[N,J,F+1] and [N,F,R] to [N,J,R]."""
+    """Evaluate a slope [N,J,F+1] at the factors [N,F,R], giving [N,J,R]."""
     return slope[..., :-1] @ factors + slope[..., -1:]
+
+
+class _Match(NamedTuple):
+    """An input that holds a column. There are two where utilities read it both as a number and as a label."""
+
+    position: int  # among the attributes and then the context
+    column: Input
+    needed: np.ndarray  # [N,J]
+
+
+class Jump:
+    """A whole step of an attribute, which acts through comparisons and categories too."""
+
+    def __init__(self, engine: Engine, choices: Choices, name: str, start: float | str, end: float | str) -> None:
+        matches = [
+            _Match(position, column, needed)
+            for position, (column, _, needed) in enumerate(choices.columns())
+            if _is_same_column(column.name, name)
+        ]
+        if not matches or any(match.column.characteristic for match in matches):
+            columns = choices.inputs.attributes + choices.inputs.context
+            known = [column.name for column in columns if not column.characteristic]
+            raise InputError(
+                "unknown_attribute", f"'{name}' is no attribute that a utility reads. {suggest(name, known)}"
+            )
+        self.name = matches[0].column.name
+        self.enters = np.logical_or.reduce([match.needed for match in matches])  # [N,J]
+        self.in_words = f"V with {name} = {end} less V with {name} = {start}"
+        self._choices = choices
+        self._end = {match.position: _as_input(match.column, end) for match in matches}
+        self._start = {match.position: _as_input(match.column, start) for match in matches}
+
+    def differences(self, engine: Engine) -> np.ndarray:
+        """Return each utility's change [N,J,F+1] when its own alternative's attribute goes from start to end."""
+
+        def change(tasks: np.ndarray, moved: np.ndarray) -> np.ndarray:
+            with np.errstate(invalid="ignore"):
+                at_end = self._utility_at(engine, self._end, tasks, moved)
+                at_start = self._utility_at(engine, self._start, tasks, moved)
+                return at_end - at_start
+
+        return _own_changes(engine, np.arange(len(self._choices)), self.enters, change)
+
+    def _utility_at(self, engine: Engine, values: dict[int, float], tasks: np.ndarray, moved: np.ndarray) -> np.ndarray:
+        """Return the utility [N,J,F+1] with the inputs at some positions set to these values."""
+        attributes = self._choices.attributes[tasks]
+        context = self._choices.context[tasks]
+        first_context = len(engine.inputs.attributes)
+        for position, value in values.items():
+            if position < first_context:
+                attributes[:, moved, position] = value
+            else:
+                context[:, position - first_context] = value
+        return _utility(engine, self._choices, tasks, attributes=attributes, context=context)
+
+
+def _as_input(column: Input, value: float | str) -> float:
+    """Return a value as the graph takes it: a number, or the position of a level."""
+    if column.levels is None:
+        number = to_number(str(value))
+        wanted = "a number"
+    else:
+        number = column.codes.get(label_key(value), np.nan)
+        wanted = f"one of {some(column.levels, 12)}"
+    if np.isnan(number):
+        raise InputError("unknown_category", f"'{value}' is not a value of '{column.name}'. Give {wanted}.")
+    return number

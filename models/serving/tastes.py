@@ -1,4 +1,8 @@
-"""The draws that stand for each task's person: the model's own, or those reweighted by the person's past choices."""
+"""The draws that stand for each task's person: the model's own, or those reweighted by the person's past choices.
+
+By Bayes' rule, a draw's weight given a history is proportional to its prior weight times the probability, at that
+draw, of all the past choices.
+"""
 
 from typing import Any
 
@@ -10,115 +14,159 @@ from ..errors import InputError, Problem, TooLargeError, some
 from .engine import Engine, joined
 from .population import Selection, read_population
 
-HISTORY_DRAWS = 16_384  # a dozen choices can leave one draw in fifty with any weight
-_FEW_EFFECTIVE = 20
+HISTORY_DRAWS = 16_384  # A dozen choices can leave one draw in fifty with any weight.
+_FEW_EFFECTIVE_DRAWS = 20
 
 
 class History:
-    """Past choices, matched to a population's tasks by person. With no person column, all is one person's."""
+    """Past choices, matched to a population's tasks by person. With no person column, all are one person's."""
+
+    people: list[str]  # the keys of those who are in both the population and the history
+    of_task: np.ndarray  # [N], each task's position in `people`, or -1
 
     def __init__(self, engine: Engine, choices: Choices, table: Any, selection: Selection) -> None:
-        try:
-            self.past = read_population(
-                engine, table, Selection(person=selection.person, task=selection.task), with_choices=True
-            )
-        except InputError as error:
-            raise InputError.of(Problem(code, f"history: {detail}") for code, detail in error.problems) from None
+        self.past = _read_past(engine, table, selection)
         if bool(self.past.tasks.data.person) != bool(choices.tasks.data.person):
             raise InputError(
                 "unmatched_history", "Give the person column in both the rows and the history, or in neither."
             )
-        asked, known = person_keys(choices), person_keys(self.past)
-        self.people = sorted(set(asked) & set(known))
-        if not self.people:
-            raise InputError(
-                "unmatched_history", f"The history is of {some(sorted(set(known)))}, who are not in the rows."
-            )
-        if len(self.people) > limits.HISTORIES:
-            raise TooLargeError(
-                "too_large", f"One request may carry the history of at most {limits.HISTORIES:,} people."
-            )
-        number = {key: position for position, key in enumerate(self.people)}
-        self.of_task, self._of_past = (np.array([number.get(key, -1) for key in keys]) for keys in (asked, known))
-        self._check_characteristics(engine, choices)
+        present_keys = person_keys(choices)
+        past_keys = person_keys(self.past)
+        self.people = _people_in_both(present_keys, past_keys)
+        position_of = {key: position for position, key in enumerate(self.people)}
+        self.of_task = np.array([position_of.get(key, -1) for key in present_keys])
+        self._of_past_task = np.array([position_of.get(key, -1) for key in past_keys])
+        if engine.manifest.spec.model.has_random_tastes:
+            self._check_characteristics(engine, choices)
 
     def _check_characteristics(self, engine: Engine, choices: Choices) -> None:
-        person = np.concatenate([self.of_task, self._of_past])
-        covariates = np.concatenate([choices.context, self.past.context])[person >= 0][:, engine.shaping]
-        person = person[person >= 0]
-        differing = (covariates != covariates[np.unique(person, return_index=True)[1]][person]).any(axis=1)
-        if engine.manifest.spec.model.has_random_tastes and differing.any():
-            who = self.people[person[differing][0]] or "the person"
+        """Refuse a person whose characteristics vary, since their draws must be the same in every task."""
+        person = np.concatenate([self.of_task, self._of_past_task])
+        is_matched = person >= 0
+        person = person[is_matched]
+        characteristics = np.concatenate([choices.context, self.past.context])[is_matched][:, engine.shaping]
+        _, first_task = np.unique(person, return_index=True)
+        differs = (characteristics != characteristics[first_task][person]).any(axis=1)
+        if differs.any():
+            who = _in_words(self.people[person[differs][0]])
             raise InputError(
                 "varies_within_person", f"The characteristics of {who} differ between their rows and history."
             )
 
     def posterior(self, engine: Engine) -> np.ndarray:
-        """[people,R]: each draw's weight, given the person's past choices."""
-        past, noise = self.past, engine.noise(HISTORY_DRAWS)
-        assert past.grid.chosen is not None
-        chosen, rows = past.grid.chosen, []
+        """Return each draw's weight [P,R], given the person's past choices."""
+        noise = engine.noise(HISTORY_DRAWS)
+        by_person = []
+        for person, key in enumerate(self.people):
+            log_joint = self._log_joint(engine, np.flatnonzero(self._of_past_task == person), noise)
+            highest = log_joint.max()
+            if not np.isfinite(highest):
+                raise InputError("impossible_history", f"The model gives the history of {_in_words(key)} no chance.")
+            weights = np.exp(log_joint - highest)
+            by_person.append(weights / weights.sum())
+        return np.array(by_person)
 
-        def work(tasks: np.ndarray) -> list[np.ndarray]:
-            each, log_weights = engine.run(("probabilities_by_draw", "log_weights"), past, tasks, draws=noise)
-            engine.check_finite(past, tasks, each)
+    def _log_joint(self, engine: Engine, tasks: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Return each draw's log-likelihood of one person's past tasks plus its log prior weight, as [R]."""
+        chosen = self.past.grid.chosen
+        assert chosen is not None
+
+        def work(chunk: np.ndarray) -> list[np.ndarray]:
+            outputs = ("probabilities_by_draw", "log_weights")
+            probabilities, log_weights = engine.run(outputs, self.past, chunk, draws=noise)
+            engine.check_finite(self.past, chunk, probabilities)
+            of_chosen = probabilities[np.arange(len(chunk)), chosen[chunk]]  # [N,R]
             with np.errstate(divide="ignore"):
-                return [np.log(each[np.arange(len(tasks)), chosen[tasks]]).sum(axis=0)[None], log_weights[:1]]
+                log_likelihood = np.log(of_chosen).sum(axis=0, keepdims=True)
+            return [log_likelihood, log_weights[:1]]
 
-        for number, key in enumerate(self.people):
-            likelihood, prior = joined(work, np.flatnonzero(self._of_past == number), noise.shape[1])
-            joint = likelihood.sum(axis=0) + prior[0]
-            if not np.isfinite(joint.max()):
-                raise InputError(
-                    "impossible_history", f"The model gives the history of {key or 'the person'} no chance."
-                )
-            weights = np.exp(joint - joint.max())
-            rows.append(weights / weights.sum())
-        return np.array(rows)
+        log_likelihoods, log_priors = joined(work, tasks, noise.shape[1])  # Both have a row for each chunk.
+        return log_likelihoods.sum(axis=0) + log_priors[0]
+
+
+def _read_past(engine: Engine, table: Any, selection: Selection) -> Choices:
+    """Read a history by the question's id columns, and say in any error that it is the history that is at fault."""
+    ids_only = Selection(person=selection.person, task=selection.task)
+    try:
+        return read_population(engine, table, ids_only, with_choices=True)
+    except InputError as error:
+        raise InputError.of(Problem(code, f"history: {detail}") for code, detail in error.problems) from None
+
+
+def _people_in_both(present_keys: list[str], past_keys: list[str]) -> list[str]:
+    people = sorted(set(present_keys) & set(past_keys))
+    if not people:
+        strangers = some(sorted(set(past_keys)))
+        raise InputError("unmatched_history", f"The history is of {strangers}, who are not in the rows.")
+    if len(people) > limits.HISTORIES:
+        raise TooLargeError("too_large", f"One request may carry the history of at most {limits.HISTORIES:,} people.")
+    return people
 
 
 def person_keys(choices: Choices) -> list[str]:
+    """Return each task's person as text, which is empty where there is no person column."""
     columns = choices.tasks.data.person
-    return [id_key(person) for person in choices.tasks.ids(columns)] if columns else [""] * len(choices)
+    if not columns:
+        return [""] * len(choices)
+    return [id_key(person) for person in choices.tasks.ids(columns)]
 
 
 def id_key(value: Any) -> str:
+    """Write an id as text. The parts of an id in several columns are joined by slashes."""
     return "/".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
+def _in_words(person_key: str) -> str:
+    return person_key if person_key else "the person"
+
+
 class Tastes:
+    """The factors and weights of the draws with which a population is summarised."""
+
+    keys: np.ndarray  # Tasks with equal rows here have the same draws.
+    noise: np.ndarray  # [S,R]
+    divisible: bool  # It says whether a part of the draws can stand for them all.
+
     def __init__(self, engine: Engine, choices: Choices, history: History | None = None) -> None:
-        self._engine, self._context, self._history = engine, choices.context, history
-        self.keys = choices.context[:, engine.shaping]  # tasks with the same key have the same draws
-        self.noise = engine.noise(HISTORY_DRAWS if history else engine.summary_draws)
-        self.divisible = bool(engine.capabilities.noise) and engine.capabilities.equal_weights and not history
-        if history:
+        self._engine = engine
+        self._context = choices.context
+        self._history = history
+        self.keys = choices.context[:, engine.shaping]
+        if history is None:
+            self.noise = engine.noise(engine.summary_draws)
+            self.divisible = bool(engine.capabilities.noise) and engine.capabilities.equal_weights
+        else:
             self.keys = np.column_stack([self.keys, history.of_task])
+            self.noise = engine.noise(HISTORY_DRAWS)
+            self.divisible = False
             self._posterior = history.posterior(engine)
 
     def at(self, tasks: np.ndarray, part: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """Factors [N,F,R] and their weights [N,R]. Where draws are `divisible`, any part of them will do."""
+        """Return the factors [N,F,R] and their weights [N,R]. Where draws are `divisible`, any part of them will do."""
         noise = np.ascontiguousarray(self.noise[:, part])
         factors, log_weights = self._engine.of_people(("factors", "log_weights"), self._context[tasks], draws=noise)
         weights = np.exp(log_weights)
-        if self._history:
+        if self._history is not None:
             person = self._history.of_task[tasks]
-            weights[person >= 0] = self._posterior[person[person >= 0]]
+            has_history = person >= 0
+            weights[has_history] = self._posterior[person[has_history]]
         return factors, weights
 
     def effective_draws(self) -> dict[str, float]:
-        """By person with a history."""
-        if not self._history:
+        """Return, for each person with a history, how many draws of equal weight theirs are worth."""
+        if self._history is None:
             return {}
-        return dict(zip(self._history.people, (1 / (self._posterior**2).sum(axis=1)).tolist(), strict=True))
+        counts = 1 / (self._posterior**2).sum(axis=1)
+        return dict(zip(self._history.people, counts.tolist(), strict=True))
 
     def warnings(self) -> list[Problem]:
-        if self._history and not self._engine.manifest.spec.model.has_random_tastes:
+        if self._history is not None and not self._engine.manifest.spec.model.has_random_tastes:
             return [Problem("history_unused", "This model has no random tastes, so a history changes nothing.")]
-        few = [key or "the person" for key, count in self.effective_draws().items() if count < _FEW_EFFECTIVE]
-        if few and self._engine.capabilities.noise:
+        rough = [_in_words(key) for key, count in self.effective_draws().items() if count < _FEW_EFFECTIVE_DRAWS]
+        if rough and self._engine.capabilities.noise:
             detail = (
-                f"The history of {some(few)} leaves under {_FEW_EFFECTIVE} effective draws, so their answer is rough."
+                f"The history of {some(rough)} leaves under {_FEW_EFFECTIVE_DRAWS} effective draws, "
+                "so their answer is rough."
             )
             return [Problem("few_effective_draws", detail)]
         return []
