@@ -5,7 +5,6 @@
 
 import gc
 import os
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -14,12 +13,11 @@ from torch import Tensor
 from torch.backends import python_native
 
 from . import blocked
-from .blocked import Results
-
-Kernel = Callable[[Tensor, Tensor, Tensor | None, Results], None]
+from .interface import Kernel, Results
 
 _CPU = torch.device("cpu")
 _TOLERANCE = 1e-4  # It allows for float32 sums in another order.
+_TRIAL_DRAWS = 1500  # The fused kernel takes these in two tiles.
 
 
 class Gpu(NamedTuple):
@@ -41,23 +39,29 @@ def find_gpu() -> Gpu:
 
 
 def kernel_for(device: torch.device) -> Kernel:
-    gpu_kernel = find_gpu().kernel if device.type == "cuda" else None
-    return gpu_kernel or blocked.evaluate
+    if device.type != "cuda":
+        return blocked.evaluate
+    gpu_kernel = find_gpu().kernel
+    return blocked.evaluate if gpu_kernel is None else gpu_kernel
 
 
 def try_device(device: torch.device) -> Gpu:
     """Choose the fused kernel if it agrees with the blocked one, and else the blocked one if that works."""
     _avoid_broken_triton(device)
-    if failure := _failure(blocked.evaluate, device):
-        return Gpu(None, f"No GPU is used, since a trial calculation on it failed: {failure}")
+    blocked_failure = _failure(blocked.evaluate, device)
+    if blocked_failure:
+        return Gpu(None, f"No GPU is used, since a trial calculation on it failed: {blocked_failure}")
     if os.environ.get("TASTEMIX_KERNEL") == "blocked":
         return Gpu(blocked.evaluate, "The GPU uses the blocked kernel, as TASTEMIX_KERNEL asks.")
-    if not (failure := _failure(_fused, device)):
+
+    fused_failure = _failure(_fused, device)
+    if not fused_failure:
         return Gpu(_fused, "The GPU uses the fused kernel, which agrees with the blocked one.")
     if _failure(blocked.evaluate, device):
         remedy = "Set TASTEMIX_KERNEL=blocked."
-        return Gpu(None, f"No GPU is used, since trying the fused kernel left it unusable. {remedy} {failure}")
-    return Gpu(blocked.evaluate, f"The GPU uses the slower, blocked kernel, since the fused one failed: {failure}")
+        return Gpu(None, f"No GPU is used, since trying the fused kernel left it unusable. {remedy} {fused_failure}")
+    report = f"The GPU uses the slower, blocked kernel, since the fused one failed: {fused_failure}"
+    return Gpu(blocked.evaluate, report)
 
 
 def release_gpu_memory() -> None:
@@ -68,10 +72,10 @@ def release_gpu_memory() -> None:
         torch.cuda.empty_cache()
 
 
-def _fused(gaps: Tensor, draws: Tensor, log_weights: Tensor | None, results: Results) -> None:
+def _fused(gaps: Tensor, factors: Tensor, log_weights: Tensor | None, results: Results) -> None:
     from . import fused  # Triton comes only with PyTorch's CUDA builds for Linux.
 
-    fused.evaluate(gaps, draws, log_weights, results)
+    fused.evaluate(gaps, factors, log_weights, results)
 
 
 def _avoid_broken_triton(device: torch.device) -> None:
@@ -87,10 +91,10 @@ def _failure(kernel: Kernel, device: torch.device) -> str | None:
     """Say what goes wrong when the kernel is compared with the blocked one on the CPU, if anything does."""
     try:
         for precision in (torch.float32, torch.float64):
-            found = _trial(kernel, device, precision)
+            actual = _trial(kernel, device, precision)
             expected = _trial(blocked.evaluate, _CPU, precision)
-            if not torch.allclose(found, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
-                return f"its results are off by {(found - expected).abs().max():.2g}."
+            if not torch.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
+                return f"its results are off by {(actual - expected).abs().max():.2g}."
     except Exception as error:
         first_line = str(error).strip().partition("\n")[0]
         return f"{type(error).__name__}: {first_line}"
@@ -99,20 +103,23 @@ def _failure(kernel: Kernel, device: torch.device) -> str | None:
 
 def _trial(kernel: Kernel, device: torch.device, precision: torch.dtype) -> Tensor:
     """Work out a small problem's likelihood and all its derivatives, as one vector on the CPU."""
-    people, tasks, rivals, factors, count = 5, 4, 2, 3, 1500  # The fused kernel takes these draws in two tiles.
+    people = 5
+    tasks = 4
+    rivals = 2
+    factor_count = 3
     random = torch.Generator().manual_seed(0)
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(shape, generator=random, dtype=precision).to(device)
 
-    gaps = normal(people, tasks, rivals, factors + 1)
-    draws = normal(people, factors, count)
-    log_weights = normal(people, count)
+    gaps = normal(people, tasks, rivals, factor_count + 1)
+    factors = normal(people, factor_count, _TRIAL_DRAWS)
+    log_weights = normal(people, _TRIAL_DRAWS)
     results = Results(
         log_likelihood=gaps.new_empty(people, dtype=torch.float64),
         by_gaps=torch.empty_like(gaps),
-        by_draws=torch.empty_like(draws),
+        by_factors=torch.empty_like(factors),
         by_weights=torch.empty_like(log_weights),
     )
-    kernel(gaps, draws, log_weights, results)
+    kernel(gaps, factors, log_weights, results)
     return torch.cat([result.flatten().double().cpu() for result in results if result is not None])

@@ -1,6 +1,6 @@
-"""The simulated panel log-likelihood, with its closed-form gradient.
+"""The logit's simulated panel log-likelihood, with its closed-form gradient.
 
-    V[P,T,J,R] = base[P,T,J] + loadings[P,T,J,F] @ draws[P,F,R]
+    V[P,T,J,R] = base[P,T,J] + loadings[P,T,J,F] @ factors[P,F,R]
     log L[P]   = logsumexp_R(log_weights[P,R] + sum_T log softmax_J(V)[chosen])
 
 The chosen alternative is always the first, so only its rivals' gaps from it are computed.
@@ -12,51 +12,69 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .blocked import Results
 from .gpu import kernel_for
+from .interface import Results
 
-_UNAVAILABLE = -1e30
+_UNAVAILABLE = -1e30  # A rival whose base is this far behind has odds of 0.
 
 
 def panel_log_likelihood(
     base: Tensor,  # [P,T,J]
     loadings: Tensor,  # [P,T,J,F]
-    draws: Tensor,  # [B,F,R]
+    factors: Tensor,  # [B,F,R]
     log_weights: Tensor | None,  # [B,R], normalised; None for equal weights
     available: Tensor,  # [P,T,J]
     precision: torch.dtype,
 ) -> Tensor:
-    """Each person's log-likelihood, [P], in float64. The large blocks are held in `precision`."""
-    slopes = torch.cat([loadings, base[..., None]], dim=-1)  # the base is one more factor, always drawn as 1
-    absent = slopes.new_zeros(slopes.shape[-1])
-    absent[-1:].fill_(_UNAVAILABLE)  # Assigning the number would copy it from the host, and wait for the device.
-    gaps = torch.where(available[:, :, 1:, None], slopes[:, :, 1:] - slopes[:, :, :1], absent)
+    """Return each person's log-likelihood, [P], in float64. The large blocks are held in `precision`."""
     people = len(base)
-    draws = draws.expand(people, -1, -1)
+    gaps = _gaps(base, loadings, available)
+    factors = factors.expand(people, -1, -1)
     if log_weights is not None:
         log_weights = log_weights.expand(people, -1)
-    return _Kernel.apply(gaps.to(precision), draws, log_weights)
+    return _LogLikelihood.apply(gaps.to(precision), factors, log_weights)
 
 
-class _Kernel(torch.autograd.Function):
-    """Finds value and gradient together, so that no [P,T,J,R] tensor is ever kept."""
+def _gaps(base: Tensor, loadings: Tensor, available: Tensor) -> Tensor:
+    """Return each rival's loadings and base, less the chosen alternative's, [P,T,J-1,F+1]."""
+    columns = torch.cat([loadings, base[..., None]], dim=-1)  # The base loads on one more factor, which is always 1.
+    unavailable_gap = columns.new_zeros(columns.shape[-1])
+    # Assigning the number would copy it from the host, and wait for the device.
+    unavailable_gap[-1:].fill_(_UNAVAILABLE)
+    rivals = columns[:, :, 1:]
+    chosen = columns[:, :, :1]
+    return torch.where(available[:, :, 1:, None], rivals - chosen, unavailable_gap)
+
+
+class _LogLikelihood(torch.autograd.Function):
+    """It finds value and gradient together, so that no [P,T,J,R] tensor is ever kept."""
 
     @staticmethod
-    def forward(ctx: Any, gaps: Tensor, draws: Tensor, log_weights: Tensor | None) -> Tensor:
-        people, count = len(gaps), draws.shape[-1]
-        shapes = zip((gaps.shape, draws.shape, (people, count)), ctx.needs_input_grad, strict=True)
-        slopes = [gaps.new_empty(shape) if needed else None for shape, needed in shapes]
-        results = Results(gaps.new_empty(people, dtype=torch.float64), *slopes)
-        kernel_for(gaps.device)(gaps, draws, log_weights, results)
-        ctx.save_for_backward(*slopes)
-        return results.log_likelihood if log_weights is not None else results.log_likelihood - math.log(count)
+    def forward(ctx: Any, gaps: Tensor, factors: Tensor, log_weights: Tensor | None) -> Tensor:
+        people, _, draws = factors.shape
+        needs_gaps, needs_factors, needs_weights = ctx.needs_input_grad
+        results = Results(
+            log_likelihood=gaps.new_empty(people, dtype=torch.float64),
+            by_gaps=gaps.new_empty(gaps.shape) if needs_gaps else None,
+            by_factors=gaps.new_empty(factors.shape) if needs_factors else None,
+            by_weights=gaps.new_empty(people, draws) if needs_weights else None,
+        )
+        kernel = kernel_for(gaps.device)
+        kernel(gaps, factors, log_weights, results)
+        ctx.save_for_backward(results.by_gaps, results.by_factors, results.by_weights)
+        if log_weights is None:
+            return results.log_likelihood - math.log(draws)  # Each draw weighs 1/R.
+        return results.log_likelihood
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        by_gaps, by_draws, by_weights = ctx.saved_tensors
-        loss = -upstream[0][:, None, None]  # rivals' utility lowers the likelihood
-        return (
-            None if by_gaps is None else by_gaps * loss[..., None],
-            None if by_draws is None else by_draws * loss.to(by_draws.dtype),
-            None if by_weights is None else by_weights * -loss[:, 0].to(by_weights.dtype),
-        )
+        by_gaps, by_factors, by_weights = ctx.saved_tensors
+        (by_person,) = upstream  # [P]
+        negated = -by_person[:, None, None]  # A kernel gives minus the derivatives by the gaps and the factors.
+        if by_gaps is not None:
+            by_gaps = by_gaps * negated[..., None]
+        if by_factors is not None:
+            by_factors = by_factors * negated.to(by_factors.dtype)
+        if by_weights is not None:
+            by_weights = by_weights * by_person[:, None].to(by_weights.dtype)
+        return by_gaps, by_factors, by_weights

@@ -12,7 +12,9 @@ from torch import Tensor
 from ..data.counting import ranked
 from ..training.prepare import Training
 
-_MOST_PADDING = 1.25
+_PADDING = -1  # It stands in `task_index` after a person's last task.
+_MOST_PADDING = 1.25  # A bucket has room for at most this many times its real tasks.
+_FEWEST_SLOTS = 2  # A kernel needs a rival, even an unavailable one.
 _CHUNK_ELEMENTS = {"cpu": 2**21, "cuda": 2**26}
 
 
@@ -25,6 +27,15 @@ class Batch(NamedTuple):
     available: Tensor  # [P,M]
     tasks: int  # T
 
+    def take(self, which: slice | Tensor) -> "Batch":
+        return Batch(
+            terms=self.terms[which],
+            covariates=self.covariates[which],
+            codes=self.codes[which],
+            available=self.available[which],
+            tasks=self.tasks,
+        )
+
 
 class Block(NamedTuple):
     """Some people's choices. In each task the chosen alternative comes first."""
@@ -36,105 +47,160 @@ class Block(NamedTuple):
     slots: Tensor  # [P,T,J], where each alternative stood before the chosen one moved
 
     def double(self) -> "Block":
-        return self._replace(
-            batch=self.batch._replace(terms=self.batch.terms.double(), covariates=self.batch.covariates.double())
-        )
+        batch = self.batch._replace(terms=self.batch.terms.double(), covariates=self.batch.covariates.double())
+        return self._replace(batch=batch)
 
     def take(self, which: slice | Tensor) -> "Block":
-        *tensors, tasks = self.batch
-        batch = Batch(*(tensor[which] for tensor in tensors), tasks)  # pyright: ignore
-        return Block(batch, *(tensor[which] for tensor in self[1:]))
+        return Block(
+            batch=self.batch.take(which),
+            people=self.people[which],
+            weight=self.weight[which],
+            task_index=self.task_index[which],
+            slots=self.slots[which],
+        )
 
 
 class Panel:
+    """Some of the training tasks, on a device. Their weights are rescaled to average 1."""
+
+    weight_scale: float  # The weights were divided by it.
+    units: int  # Every person's number is below it, in this panel and in any other of the same data.
+    first_tasks: np.ndarray  # [P], in the order of the buckets
+    people: int
+    choices: int  # It leaves out the padding.
+    cells: int  # It includes the padding.
+
     def __init__(
         self, training: Training, tasks: np.ndarray, by_person: bool, device: torch.device, dtype: torch.dtype
     ) -> None:
-        """Without `by_person`, each task stands alone. Weights are rescaled to average 1."""
+        """Without `by_person`, each task counts as a person of its own."""
         self.device = device
         self.weight_scale = float(training.choices.weight[tasks].mean())
-        unit = training.person if by_person else np.arange(len(training.person))
-        self.units = int(unit.max()) + 1
-        tasks = tasks[np.argsort(unit[tasks], kind="stable")]
-        people, of_task = ranked(unit[tasks])
-        counts = np.bincount(of_task)
-        starts = np.cumsum(counts) - counts
-        self.buckets: list[Block] = []
-        for members in _buckets(counts):
-            position = np.arange(counts[members].max())
-            real = position < counts[members, None]
-            index = np.where(real, tasks[np.where(real, starts[members, None] + position, 0)], -1)
-            self.buckets.append(self._gather(training, people[members], index, dtype))
-        self._count()
+        person = training.person if by_person else np.arange(len(training.person))  # [N]
+        self.units = int(person.max()) + 1
 
-    def _count(self) -> None:
+        tasks = tasks[np.argsort(person[tasks], kind="stable")]
+        people, person_rank = ranked(person[tasks])
+        task_counts = np.bincount(person_rank)  # [P]
+        starts = np.cumsum(task_counts) - task_counts  # [P], into `tasks`
+        self.buckets: list[Block] = []
+        for members in _group_by_task_count(task_counts):
+            task_index = _padded_tasks(tasks, starts[members], task_counts[members])
+            self.buckets.append(self._gather(training, people[members], task_index, dtype))
+        self._take_stock()
+
+    def _take_stock(self) -> None:
         self.first_tasks = torch.cat([bucket.task_index[:, 0] for bucket in self.buckets]).cpu().numpy()
         self.people = len(self.first_tasks)
         self.choices = sum(int((bucket.task_index >= 0).sum()) for bucket in self.buckets)
         self.cells = sum(bucket.batch.available.numel() for bucket in self.buckets)
 
-    def _gather(self, training: Training, people: np.ndarray, index: np.ndarray, dtype: torch.dtype) -> Block:
+    def _gather(self, training: Training, people: np.ndarray, task_index: np.ndarray, dtype: torch.dtype) -> Block:
         choices = training.choices
-        available = choices.available[index]
-        is_chosen = np.arange(available.shape[-1]) == training.chosen[index][..., None]
-        available = is_chosen | (available & (index >= 0)[..., None])  # padding has one option, so probability 1
-        offered = available.sum(axis=-1)
-        width = max(2, offered.max())
-        slots = np.argsort(-(available.astype(np.int8) + is_chosen), axis=-1, kind="stable")[..., :width]
+        slots, available = _chosen_first(training, task_index)
+        cells = task_index[..., None] * choices.available.shape[-1] + slots  # [P,T,J], into all the cells in a row
+        first_tasks = task_index[:, 0]
 
-        def tensor(values: np.ndarray) -> Tensor:
-            return torch.as_tensor(values, device=self.device, dtype=dtype if values.dtype.kind == "f" else None)
+        def on_device(values: np.ndarray) -> Tensor:
+            is_float = values.dtype.kind == "f"
+            return torch.as_tensor(values, device=self.device, dtype=dtype if is_float else None)
 
-        def by_cell(values: np.ndarray) -> Tensor:
-            return tensor(values.reshape(choices.available.size, *values.shape[2:]).take(cells, axis=0)).flatten(1, 2)
+        def take_cells(values: np.ndarray) -> Tensor:
+            """Turn values [N,J,...] into [P,M,...]."""
+            by_cell = values.reshape(choices.available.size, *values.shape[2:])
+            return on_device(by_cell.take(cells, axis=0)).flatten(1, 2)
 
-        cells = index[..., None] * available.shape[-1] + slots
         batch = Batch(
-            by_cell(training.terms),
-            tensor(training.covariates[index[:, 0]]),
-            by_cell(choices.codes),
-            tensor(np.arange(width) < offered[..., None]).flatten(1, 2),
-            index.shape[1],
+            terms=take_cells(training.terms),
+            covariates=on_device(training.covariates[first_tasks]),
+            codes=take_cells(choices.codes),
+            available=on_device(available).flatten(1, 2),
+            tasks=task_index.shape[1],
         )
-        weight = torch.as_tensor(choices.weight[index[:, 0]] / self.weight_scale, device=self.device)
-        return Block(batch, tensor(people), weight, tensor(index), tensor(slots))
+        return Block(
+            batch=batch,
+            people=on_device(people),
+            weight=torch.as_tensor(choices.weight[first_tasks] / self.weight_scale, device=self.device),
+            task_index=on_device(task_index),
+            slots=on_device(slots),
+        )
 
     def reweighted(self, by_task: np.ndarray) -> "Panel":
-        """With each person's weight multiplied by that of their first task."""
-        factors, panel = torch.as_tensor(by_task / by_task[self.first_tasks].mean(), device=self.device), copy(self)
-        panel.buckets = [one._replace(weight=one.weight * factors[one.task_index[:, 0]]) for one in self.buckets]
+        """Return a panel in which each person's weight is multiplied by `by_task` at their first task."""
+        multipliers = torch.as_tensor(by_task / by_task[self.first_tasks].mean(), device=self.device)
+        panel = copy(self)
+        panel.buckets = [
+            bucket._replace(weight=bucket.weight * multipliers[bucket.task_index[:, 0]]) for bucket in self.buckets
+        ]
         return panel
 
     def sample(self, choices: int, seed: int) -> "Panel":
-        """Some of the people, with about this many choices. Where that would save little, all of them."""
+        """Return random people with about this many choices, or this very panel where that would save little."""
         if self.choices <= 2 * choices:
             return self
+        sample_size = math.ceil(self.people * choices / self.choices)
         lots = torch.as_tensor(np.random.default_rng(seed).random(self.units), device=self.device)
-        own = torch.cat([lots[bucket.people] for bucket in self.buckets])
-        last, panel = own.kthvalue(math.ceil(self.people * choices / self.choices)).values, copy(self)
-        taken = (bucket.take(lots[bucket.people] <= last) for bucket in self.buckets)
-        panel.buckets = [bucket for bucket in taken if len(bucket.people)]
-        panel._count()
+        lots_in_panel = torch.cat([lots[bucket.people] for bucket in self.buckets])
+        highest_lot = lots_in_panel.kthvalue(sample_size).values
+        sampled = [bucket.take(lots[bucket.people] <= highest_lot) for bucket in self.buckets]
+
+        panel = copy(self)
+        panel.buckets = [bucket for bucket in sampled if len(bucket.people)]
+        panel._take_stock()
         return panel
 
     def enough_draws(self, for_long_histories: int) -> int:
-        """A person with one choice needs far fewer draws than one with many."""
-        saving = 4 if self.choices < 2 * self.people else 2 if self.choices < 4 * self.people else 1
+        """Scale down a number of draws: a person with one choice needs far fewer than one with many."""
+        choices_per_person = self.choices / self.people
+        if choices_per_person < 2:
+            saving = 4
+        elif choices_per_person < 4:
+            saving = 2
+        else:
+            saving = 1
         return max(for_long_histories // saving, 1)
 
     def chunks(self, per_person: int, per_cell: int) -> Iterator[Block]:
-        """Blocks that stay small when each person and each alternative of a task takes this many numbers."""
+        """Yield blocks that stay small when each person and each cell takes this many numbers."""
         for bucket in self.buckets:
             people, cells = bucket.batch.available.shape
-            size = max(1, _CHUNK_ELEMENTS[self.device.type] // (per_person + cells * per_cell))
-            for start in range(0, people, size):
-                yield bucket.take(slice(start, start + size))
+            numbers_per_person = per_person + cells * per_cell
+            chunk_size = max(1, _CHUNK_ELEMENTS[self.device.type] // numbers_per_person)
+            for start in range(0, people, chunk_size):
+                yield bucket.take(slice(start, start + chunk_size))
 
 
-def _buckets(counts: np.ndarray) -> Iterator[np.ndarray]:
-    order = np.argsort(-counts, kind="stable")
-    while len(order):
-        padded = counts[order[0]] * np.arange(1, len(order) + 1)
-        size = np.count_nonzero(padded <= _MOST_PADDING * np.cumsum(counts[order]))
-        yield order[:size]
-        order = order[size:]
+def _group_by_task_count(task_counts: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the members of each bucket. It takes the longest histories left, for as long as padding stays slight."""
+    waiting = np.argsort(-task_counts, kind="stable")
+    while len(waiting):
+        longest = task_counts[waiting[0]]
+        padded_tasks = longest * np.arange(1, len(waiting) + 1)
+        real_tasks = np.cumsum(task_counts[waiting])
+        size = np.count_nonzero(padded_tasks <= _MOST_PADDING * real_tasks)
+        yield waiting[:size]
+        waiting = waiting[size:]
+
+
+def _padded_tasks(tasks: np.ndarray, starts: np.ndarray, task_counts: np.ndarray) -> np.ndarray:
+    """Lay out each person's run of `tasks` as a row of [P,T]."""
+    position = np.arange(task_counts.max())
+    is_real = position < task_counts[:, None]
+    places = np.where(is_real, starts[:, None] + position, 0)
+    return np.where(is_real, tasks[places], _PADDING)
+
+
+def _chosen_first(training: Training, task_index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Order each task's slots as chosen, available and unavailable, and drop the last ones where no task needs them.
+
+    Return the slots [P,T,J], and whether each is available. Padding offers one alternative, whose probability is 1.
+    """
+    available = training.choices.available[task_index]
+    is_chosen = np.arange(available.shape[-1]) == training.chosen[task_index][..., None]
+    is_real = task_index != _PADDING
+    available = is_chosen | (available & is_real[..., None])
+    offered = available.sum(axis=-1)  # [P,T]
+    slots_needed = max(_FEWEST_SLOTS, offered.max())
+    priority = available.astype(np.int8) + is_chosen
+    slots = np.argsort(-priority, axis=-1, kind="stable")[..., :slots_needed]
+    return slots, np.arange(slots_needed) < offered[..., None]
