@@ -1,4 +1,9 @@
-"""MDN-Logit for heterogeneity, with residual networks for non-linearity and interactions."""
+"""MDN-Logit for heterogeneity, with residual networks for non-linearity and interactions.
+
+    V = x @ beta + sum_f beta_f h_f(x) + r(x, z)
+
+beta is MDN-Logit's, and h and r are the networks. An additive residual has no h.
+"""
 
 from torch import Tensor
 
@@ -8,6 +13,7 @@ from ..spec.options.neural import HybridOptions
 from ..training.prepare import Training
 from .base import Baseline, Utility
 from .mdn_logit import MdnLogit
+from .parts.alternative_network import NetworkInputs
 from .parts.residual import Residual
 
 
@@ -16,8 +22,12 @@ class Hybrid(MdnLogit):
 
     def __init__(self, options: HybridOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training, baseline)
-        self.residual = Residual(options, training, self.varying, options.residual == "scaling", personal=True)
-        self.width, self.mixture_shapes = self.residual.width, {}
+        inputs = NetworkInputs.of(training)
+        self.residual = Residual(options, inputs, self.factor_count, scaling=options.residual == "scaling")
+        self.width = self.residual.width
+        self.mixture_shapes = {}  # Its coefficients are not its marginal utilities, so their mixtures are not shown.
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        return self.residual(self.tastes(self.mixture(batch.covariates), noise).of(batch.terms), batch)
+        mixture = self._mixture(batch.covariates)
+        linear = self._draw_coefficients(mixture, noise).utility(batch.terms)
+        return self.residual(linear, batch)

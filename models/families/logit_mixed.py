@@ -1,8 +1,11 @@
 """Logit-mixed logit (Train, 2016): coefficients lie on a bounded grid, and a logit gives each point's probability.
 
-    W(beta) = exp(alpha @ s(beta)) / sum over the grid of the same
+    beta     = midpoint + half_width * point        each coordinate of a point lies in (-1, 1)
+    W(point) = exp(alpha @ s(point)) / sum over the grid of the same
+    V        = x @ beta
 
-s holds polynomials, steps or linear splines of each coefficient. Each person gets a sample of the grid points.
+s holds polynomials, steps or linear splines of each coordinate. Each person gets a sample of the grid points, which
+are the factors, and W is normalised over that sample. A plain coefficient is one that is the same for everybody.
 """
 
 import numpy as np
@@ -11,14 +14,16 @@ from torch import Tensor
 
 from ..kernel.panel import Batch
 from ..spec.options.base import Names
-from ..spec.options.parametric import LogitMixedOptions
+from ..spec.options.parametric import LogitMixedOptions, Support
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Coefficients, Utility, constant, for_each, legendre, positions, selection
+from .base import Baseline, Coefficients, Utility
 from .parametric import ParametricFamily
+from .parts.tensors import constant, legendre, one_hot, per_person, positions
 
-_REACH = 3  # default bounds lie this many of the mixed logit's spreads from its mean
-_SMALLEST_SPREAD = 0.3  # in utility
+_REACH = 3  # Default bounds lie this many of the mixed logit's spreads from its mean.
+_SMALLEST_SPREAD = 0.3  # A spread counts as at least this many of the coefficient's units.
+_WORKING_NUMBERS = 3  # Beside its shapes, a coordinate takes about this many numbers per draw.
 
 
 class LogitMixed(ParametricFamily):
@@ -27,61 +32,96 @@ class LogitMixed(ParametricFamily):
 
     def __init__(self, options: LogitMixedOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training)
-        self.options, random = options, options.supports(names)
-        self.varying, self.nonrandom = len(random), set(names.coefficients) - set(random)
-        self.draw_width = self.varying * (options.order + 3)
-        plain = [name for name in names.coefficients if name in self.nonrandom]
-        self.plain_parameters, self.plain_targets = (positions(plain, self.names), selection(plain, names.coefficients))
-        self.shape_parameters = positions(options.shape_parameters(names), self.names)
-        self.may_diverge = set(options.shape_parameters(names))
-        pairs = options.pairs(names)
-        self.firsts, self.seconds = (positions([pair[side] for pair in pairs], list(random)) for side in (0, 1))
+        self.options = options
+        supports = options.supports(names)
+        random = list(supports)  # [F]
+        self.factor_count = len(random)
+        self.draw_width = self.factor_count * (options.order + _WORKING_NUMBERS)
 
-        middle, half = np.zeros((2, len(names.coefficients)))
+        plain = [name for name in names.coefficients if name not in supports]
+        self.nonrandom = set(plain)
+        self.plain_parameters = positions(plain, among=self.names)
+        self.plain_targets = one_hot(plain, among=names.coefficients)  # [K-F,K]
+
+        alpha_names = options.shape_parameters(names)
+        self.alpha_parameters = positions(alpha_names, among=self.names)
+        self.may_diverge = set(alpha_names)
+        correlated_pairs = options.pairs(names)
+        self.first_of_pair = positions([first for first, _ in correlated_pairs], among=random)
+        self.second_of_pair = positions([second for _, second in correlated_pairs], among=random)
+
+        midpoints = np.zeros(len(names.coefficients))
+        half_widths = np.zeros(len(names.coefficients))
         for position, name in enumerate(names.coefficients):
-            mean, unit = baseline.mean[position], 1 / training.term_scale[position]
+            mean = baseline.mean[position]
+            unit = 1 / training.term_scale[position]
             if name in self.nonrandom:
-                self.start[name], self.units[name] = mean, unit
+                self.start[name] = mean
+                self.units[name] = unit
                 continue
-            reach = _REACH * max(baseline.sd[position], _SMALLEST_SPREAD * unit)
-            low, high = random[name].bounds or _within_sign(mean, reach, random[name].sign)
-            middle[position], half[position] = (low + high) / 2, (high - low) / 2
-            self.reported[f"{name}.low"], self.reported[f"{name}.high"] = low, high
-        self.middle = constant(middle[None])
-        self.spread = constant((selection(random, names.coefficients).numpy() * half).T[None])
+            low, high = _bounds(supports[name], mean, sd=max(baseline.sd[position], _SMALLEST_SPREAD * unit))
+            midpoints[position] = (low + high) / 2
+            half_widths[position] = (high - low) / 2
+            self.reported[f"{name}.low"] = low
+            self.reported[f"{name}.high"] = high
+        self.midpoints = constant(midpoints[None])  # [1,K]
+        factor_targets = one_hot(random, among=names.coefficients).numpy()  # [F,K]
+        self.half_widths = constant((factor_targets * half_widths).T[None])  # [1,K,F]
 
     @property
     def noise(self) -> tuple[NoiseKind, ...]:
-        return ("uniform",) * self.varying
-
-    def shapes(self, point: Tensor) -> Tensor:
-        """s(beta) for grid points [B,F,R] scaled to (-1, 1), in the order of the shape parameters."""
-        order = self.options.order
-        if self.options.basis == "polynomial":
-            columns = legendre(point, order)
-        elif self.options.basis == "step":  # the first of order + 1 steps is the reference
-            step = ((point + 1) * ((order + 1) / 2)).floor()
-            columns = [(step == number).to(point.dtype) for number in range(1, order + 1)]
-        else:  # so is the first of order + 1 knots
-            knot = (point + 1) * (order / 2)
-            columns = [(1 - (knot - number).abs()).relu() for number in range(1, order + 1)]
-        if len(self.firsts):
-            columns.append(3 * point[:, self.firsts] * point[:, self.seconds])
-        return torch.cat(columns, dim=1)
+        return ("uniform",) * self.factor_count
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        point = ((noise * self.options.grid).floor() + 0.5) * (2 / self.options.grid) - 1
-        alpha = self.theta[:, self.shape_parameters].unsqueeze(1).to(point.dtype)
-        log_weights = (for_each(alpha, point) @ self.shapes(point)).squeeze(1).log_softmax(dim=1)
-        centre = (
-            self.middle + self.theta[:, self.plain_parameters] @ self.plain_targets if self.nonrandom else self.middle
-        )
-        return Coefficients(centre, self.spread, point, log_weights).of(batch.terms)
+        points = _grid_points(noise, self.options.grid)
+        log_weights = self._log_weights(points)
+        centre = self.midpoints
+        if self.nonrandom:
+            centre = centre + self.theta[:, self.plain_parameters] @ self.plain_targets
+        beta = Coefficients(centre=centre, spread=self.half_widths, factors=points, log_weights=log_weights)
+        return beta.utility(batch.terms)
+
+    def _log_weights(self, points: Tensor) -> Tensor:
+        """Return log W, [B,R]."""
+        alpha = self.theta[:, self.alpha_parameters].unsqueeze(1).to(points.dtype)  # [B,1,shapes]
+        logits = per_person(alpha, like=points) @ self.shapes(points)
+        return logits.squeeze(1).log_softmax(dim=1)
+
+    def shapes(self, points: Tensor) -> Tensor:
+        """Return s [B,shapes,R] for points [B,F,R], in the order of alpha."""
+        basis = {"polynomial": legendre, "step": _steps, "spline": _splines}[self.options.basis]
+        shapes = basis(points, self.options.order)
+        if len(self.first_of_pair):
+            # A coordinate has variance 1/3, so 3 times a product of two has variance 1.
+            shapes.append(3 * points[:, self.first_of_pair] * points[:, self.second_of_pair])
+        return torch.cat(shapes, dim=1)
 
 
-def _within_sign(mean: float, reach: float, sign: str | None) -> tuple[float, float]:
-    if sign == "negative":
+def _grid_points(uniform: Tensor, grid_size: int) -> Tensor:
+    """Cut (-1, 1) into equal intervals, and return the centre of the one that each uniform number picks."""
+    interval = (uniform * grid_size).floor()
+    return (interval + 0.5) * (2 / grid_size) - 1
+
+
+def _steps(points: Tensor, order: int) -> list[Tensor]:
+    """Return an indicator for each of order + 1 equal steps but the first, which is the reference."""
+    step = ((points + 1) * ((order + 1) / 2)).floor()
+    return [(step == number).to(points.dtype) for number in range(1, order + 1)]
+
+
+def _splines(points: Tensor, order: int) -> list[Tensor]:
+    """Return a hat function for each of order + 1 evenly spaced knots but the first, which is the reference."""
+    position = (points + 1) * (order / 2)  # Knot n lies at the position n.
+    return [(1 - (position - knot).abs()).relu() for knot in range(1, order + 1)]
+
+
+def _bounds(support: Support, mean: float, sd: float) -> tuple[float, float]:
+    """Return the user's bounds, or else a range round the mean that keeps to the sign."""
+    if support.bounds:
+        return support.bounds
+    reach = _REACH * sd
+    if support.sign == "negative":
         return min(mean, 0) - reach, min(mean + reach, 0)
-    if sign == "positive":
+    if support.sign == "positive":
         return max(mean - reach, 0), max(mean, 0) + reach
     return mean - reach, mean + reach

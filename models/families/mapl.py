@@ -1,8 +1,9 @@
 """MAPL (Forsythe, Arteaga and Helveston, 2024): an estimator maps an alternative to the distribution of its utility.
 
-    V = location(x, z) + sum_f loading_f(x, z) draw_f
+    V = base(x, z) + sum_f loading_f(x, z) factor_f
 
-The draws belong to the person, and hold for all their alternatives and tasks. `distribution` says what they are.
+The estimator is linear in x, plus a network. The factors belong to the person, and hold for all their alternatives
+and tasks. The option `distribution` says what they are.
 """
 
 import numpy as np
@@ -14,11 +15,11 @@ from ..spec.options.neural import MaplOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
 from .base import Baseline, Utility
-from .parts.alternative_network import AlternativeNetwork, LinearScores, RegretNetwork
-from .parts.mapl_draws import person_draws
-from .parts.network import NeuralFamily
+from .parts.alternative_network import AlternativeNetwork, LinearScores, NetworkInputs, RegretNetwork
+from .parts.mapl_factors import distribution_for
+from .parts.network import NUMBERS_PER_NEURON, NeuralFamily
 
-_SMALLEST_SPREAD = 0.3  # to start from, in utility
+_SMALLEST_SPREAD = 0.3  # A term that loads on a factor starts with at least this spread, in utility.
 
 
 class Mapl(NeuralFamily):
@@ -26,27 +27,44 @@ class Mapl(NeuralFamily):
 
     def __init__(self, options: MaplOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__()
-        self.draws = person_draws(options, len(names.coefficients))
-        self.has_logsum = self.is_separable = options.framework == "utility"
-        self.learns_shape = self.draws.learns_shape
-        rivals = 1 if self.is_separable else training.terms.shape[1]
-        self.draw_width, self.width = self.draws.size, rivals * 3 * max([*options.hidden, self.draws.size])
+        uses_regret = options.framework == "regret"
+        self.has_logsum = not uses_regret
+        self.is_separable = not uses_regret
+        self.distribution = distribution_for(options, term_count=len(names.coefficients))
+        self.learns_shape = self.distribution.learns_shape
 
-        # Start from the mixed logit: the terms whose coefficients vary most each load on a draw of their own.
-        spread = np.maximum(baseline.sd * training.term_scale, _SMALLEST_SPREAD)
-        loadings = np.zeros((len(spread), self.draws.size))
-        for term, draw in zip(np.argsort(-spread, kind="stable"), self.draws.starting_order, strict=False):
-            loadings[term, draw] = spread[term] / training.term_scale[term]
-        self.linear = LinearScores(training, np.column_stack([baseline.mean, loadings]))
+        factor_count = self.distribution.factor_count
+        self.draw_width = factor_count
+        self.width = NUMBERS_PER_NEURON * max([*options.hidden, factor_count])
+        if uses_regret:
+            self.width *= training.terms.shape[1]  # The network runs once for each pair of alternatives.
+
+        start_loadings = self._start_loadings(baseline.sd, training.term_scale)
+        self.linear = LinearScores(training.term_scale, start=np.column_stack([baseline.mean, start_loadings]))
         self.network = None
         if options.hidden:
-            kind = AlternativeNetwork if self.is_separable else RegretNetwork
-            self.network = kind(training, options.hidden, 1 + self.draws.size, dropout=options.dropout)
+            network_class = RegretNetwork if uses_regret else AlternativeNetwork
+            inputs = NetworkInputs.of(training)
+            self.network = network_class(inputs, options.hidden, outputs=1 + factor_count, dropout=options.dropout)
+
+    def _start_loadings(self, sd: np.ndarray, term_scale: np.ndarray) -> np.ndarray:
+        """Copy the mixed logit, [K,F]: the terms whose coefficients vary most each load on a factor of their own."""
+        utility_spread = np.maximum(sd * term_scale, _SMALLEST_SPREAD)  # [K]
+        widest_first = np.argsort(-utility_spread, kind="stable")
+        loadings = np.zeros((len(sd), self.distribution.factor_count))
+        for term, factor in zip(widest_first, self.distribution.starting_order, strict=False):
+            loadings[term, factor] = utility_spread[term] / term_scale[term]
+        return loadings
 
     @property
     def noise(self) -> tuple[NoiseKind, ...]:
-        return self.draws.noise
+        return self.distribution.noise
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        scores = self.linear(batch) + self.network(batch) if self.network else self.linear(batch)
-        return Utility(scores[:, :, 0], scores[:, :, 1:], *self.draws(noise))
+        scores = self.linear(batch)  # [P,M,1+F]
+        if self.network is not None:
+            scores = scores + self.network(batch)
+        base = scores[:, :, 0]
+        loadings = scores[:, :, 1:]
+        factors, log_weights = self.distribution(noise)
+        return Utility(base, loadings, factors, log_weights)

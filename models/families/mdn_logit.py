@@ -1,6 +1,11 @@
 """MDN-Logit (Li, Feng, Rasouli, Jia and Kuang, 2026): a network maps characteristics to a mixture of normals.
 
-beta_f | z  ~  sum_c weight_fc(z) N(mean_fc(z), sd_fc(z)^2)
+    v_f | z ~ sum_c weight_fc(z) N(mean_fc(z), sd_fc(z)^2)
+    beta_f  = v_f, or +-exp(v_f) where it has a sign for everybody
+    V       = x @ beta
+
+Where only the means have a sign, each is +-exp of the network's output. A joint mixture has one set of weights, and
+one component in each draw, for all the coefficients.
 """
 
 import numpy as np
@@ -12,70 +17,96 @@ from ..spec.options.base import Names
 from ..spec.options.neural import MdnLogitOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Coefficients, Utility, constant, signed
-from .parts.mixture import Mixture, fan
+from .base import Baseline, Coefficients, Utility
+from .parts.mixture import NormalMixture, standard_components
 from .parts.network import CovariateNetwork
 from .parts.taste_network import TasteNetwork
+from .parts.tensors import constant, with_sign
 
-_SHAPES = {"negative": "negative_lognormal", "positive": "lognormal"}
-_SMALLEST_SPREAD = 0.3  # to start from, in a coefficient's own unit
+_LOGNORMAL_SHAPES: dict[str | None, str] = {"negative": "negative_lognormal", "positive": "lognormal"}
+_SMALLEST_SPREAD = 0.3  # A coefficient starts with a spread of at least this many of its units.
+_LARGEST_LOG_SPREAD = 1  # The log of its size starts with a spread of at most this.
 
 
 class MdnLogit(TasteNetwork):
     def __init__(self, options: MdnLogitOptions, names: Names, training: Training, baseline: Baseline) -> None:
-        super().__init__(options, names, training, baseline)
-        self.options, self.varying = options, len(self.signs)
+        super().__init__(options, names, training.term_scale, baseline)
+        self.options = options
         self.learns_shape = options.components > 1
-        self.mixtures = 1 if options.mixture == "joint" else self.varying
-        lognormal = np.array([[sign in _SHAPES] for sign in self.signs.values()])
-        self.draw_direction = constant(self.direction.numpy() * lognormal)
-        self.mean_direction = constant(self.direction.numpy() * ~lognormal)
-        self.signs_draws, self.signs_means = bool(self.draw_direction.any()), bool(self.mean_direction.any())
-        self.safe_denominators = {name for name, sign in self.signs.items() if sign in _SHAPES}
-        self.mixture_shapes = {name: _SHAPES.get(sign or "", "normal") for name, sign in self.signs.items()}
-        self.network = CovariateNetwork(training, options.hidden, self._start(lognormal))
+        self.weight_sets = 1 if options.mixture == "joint" else self.factor_count
+        for name, constraint in self.constraints.items():
+            self.mixture_shapes[name] = _LOGNORMAL_SHAPES.get(constraint, "normal")
+            if constraint in _LOGNORMAL_SHAPES:
+                self.safe_denominators.add(name)
 
-    def _start(self, lognormal: np.ndarray) -> np.ndarray:
-        """Components that fan out round the baseline's mean and together have about its spread."""
-        mean, sd = self.start_before(np.log), np.maximum(self.start_sd, _SMALLEST_SPREAD)[:, None]
-        on_log_scale = self.direction.numpy() != 0
-        log_sd = np.sqrt(np.log1p((sd / np.exp(mean * on_log_scale)) ** 2)).clip(max=1)
-        means, sds = fan(self.varying, self.options.components, joint=self.mixtures == 1)
-        means, sds = mean + means * np.where(on_log_scale, log_sd, sd), sds * np.where(lognormal, log_sd, sd)
-        return np.concatenate([np.zeros_like(means[: self.mixtures]), means, np.log(sds)])
+        # A sign binds either every value of a factor, which makes it lognormal, or only its components' means.
+        is_lognormal = np.array([[constraint in _LOGNORMAL_SHAPES] for constraint in self.constraints.values()])
+        self.lognormal_sign = constant(self.sign.numpy() * is_lognormal)  # [F,1]
+        self.mean_sign = constant(self.sign.numpy() * ~is_lognormal)  # [F,1]
+        self.has_lognormal = bool(self.lognormal_sign.any())
+        self.has_signed_mean = bool(self.mean_sign.any())
+
+        covariates = training.covariates[training.parts["train"]]
+        self.network = CovariateNetwork(covariates, options.hidden, start=self._start_mixture(is_lognormal))
+
+    def _start_mixture(self, is_lognormal: np.ndarray) -> np.ndarray:
+        """Return the outputs for components that fan out round the baseline's mean, with about its spread in all."""
+        has_sign = self.sign.numpy() != 0  # [F,1]
+        centre = self.start_outputs(np.log)  # [F,1], the log of the size where there is a sign
+        spread = np.maximum(self.start_sd, _SMALLEST_SPREAD)[:, None]
+
+        # A lognormal whose spread is this share of its size has sigma^2 = log(1 + share^2).
+        size = np.exp(np.where(has_sign, centre, 0))
+        log_spread = np.sqrt(np.log1p((spread / size) ** 2)).clip(max=_LARGEST_LOG_SPREAD)
+
+        means, sds = standard_components(self.factor_count, self.options.components, joint=self.weight_sets == 1)
+        means = centre + means * np.where(has_sign, log_spread, spread)
+        sds = sds * np.where(is_lognormal, log_spread, spread)
+        return NormalMixture.equally_weighted_outputs(means, sds, self.weight_sets)
 
     @property
-    def _blends(self) -> bool:
+    def _uses_gumbel_softmax(self) -> bool:
         return self.training and self.options.sampler == "gumbel_softmax"
 
     @property
     def noise(self) -> tuple[NoiseKind, ...]:
-        each = self.options.components if self._blends else 1
-        return ("uniform",) * (self.mixtures * each) + ("normal",) * (self.varying * each)
+        """Uniform rows pick the components, and normal rows the values within them."""
+        components_drawn = self.options.components if self._uses_gumbel_softmax else 1
+        uniform_rows = self.weight_sets * components_drawn
+        normal_rows = self.factor_count * components_drawn
+        return ("uniform",) * uniform_rows + ("normal",) * normal_rows
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        mixture = self.mixture(batch.covariates)
-        return self.tastes(mixture, noise).of(batch.terms, **({} if self.training else self._described(mixture)))
+        mixture = self._mixture(batch.covariates)
+        beta = self._draw_coefficients(mixture, noise)
+        described = {} if self.training else self._describe(mixture)
+        return beta.utility(batch.terms, **described)
 
-    def mixture(self, covariates: Tensor) -> Mixture:
-        mixture = Mixture.from_outputs(self.network(covariates), self.varying)
-        return mixture._replace(means=signed(mixture.means, self.mean_direction)) if self.signs_means else mixture
+    def _mixture(self, covariates: Tensor) -> NormalMixture:
+        """Return the distribution of v given z."""
+        mixture = NormalMixture.from_outputs(self.network(covariates), self.factor_count)
+        if self.has_signed_mean:
+            return mixture._replace(means=with_sign(mixture.means, self.mean_sign))
+        return mixture
 
-    def tastes(self, mixture: Mixture, noise: Tensor) -> Coefficients:
+    def _draw_coefficients(self, mixture: NormalMixture, noise: Tensor) -> Coefficients:
         uniform, normal = noise.split([self.noise.count("uniform"), self.noise.count("normal")], dim=1)
-        if self._blends:
-            draws, log_weights = mixture.blend(uniform, normal, self.options.temperature)
+        if self._uses_gumbel_softmax:
+            factors, log_weights = mixture.blend(uniform, normal, self.options.temperature)
+        elif self.training:
+            factors, log_weights = mixture.weighted_sample(uniform, normal)
         else:
-            draws, log_weights = (mixture.weighted_sample if self.training else mixture.sample)(uniform, normal)
-        if self.signs_draws:
-            draws = signed(draws, self.draw_direction)
-        return Coefficients(self.centre(), self.selection, draws, log_weights)
+            factors, log_weights = mixture.sample(uniform, normal)
+        if self.has_lognormal:
+            factors = with_sign(factors, self.lognormal_sign)
+        return self.coefficients(factors, log_weights)
 
-    def _described(self, mixture: Mixture) -> dict[str, Tensor]:
-        """The mixture in the user's units; for a lognormal coefficient, that of the log of its size."""
-        lognormal = self.draw_direction != 0
+    def _describe(self, mixture: NormalMixture) -> dict[str, Tensor]:
+        """Give the mixture in the user's units. For a lognormal coefficient, it is that of the log of its size."""
+        is_lognormal = self.lognormal_sign != 0
+        units = self.factor_units
         return {
             "mixture_weights": mixture.log_weights.exp(),
-            "mixture_means": torch.where(lognormal, mixture.means + self.unit.log(), mixture.means * self.unit),
-            "mixture_sds": torch.where(lognormal, mixture.sds, mixture.sds * self.unit),
+            "mixture_means": torch.where(is_lognormal, mixture.means + units.log(), mixture.means * units),
+            "mixture_sds": torch.where(is_lognormal, mixture.sds, mixture.sds * units),
         }

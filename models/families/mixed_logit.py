@@ -1,12 +1,15 @@
 """Mixed logit (Revelt and Train, 1998): each random coefficient has a distribution that the analyst names.
 
-    v = mu + shift @ z + L @ e        beta = v, exp(v) or -exp(v)
+    v    = mu + shift @ z + L @ e
+    beta = v, or exp(v) or -exp(v) for a lognormal
+    V    = x @ beta
 
-e is standard normal, or uniform or triangular on [-1, 1]. L is diagonal unless coefficients are correlated.
+e is standard normal, or uniform or triangular on [-1, 1]. L is a Cholesky factor, which is diagonal unless
+coefficients are correlated. mu + shift @ z is the multinomial logit's shifted location.
 """
 
 import math
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import torch
@@ -17,90 +20,132 @@ from ..spec.options.base import Names
 from ..spec.options.parametric import LOGNORMAL_SIGNS, MixedLogitOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Coefficients, constant, for_each, positions, selection, signed
+from .base import Baseline, Coefficients
 from .mnl import SMALLEST_START, Mnl
+from .parts.tensors import constant, one_hot, per_person, positions, with_sign
+
+_LOGNORMAL_START_SIGMA = 0.5
+_NUMBERS_PER_FACTOR = 3  # Transforming a factor takes about this many numbers per draw.
+_SMALLEST_NORM = 1e-300  # Torch's default would distort the correlations of coefficients with tiny spreads.
 
 
 class MixedLogit(Mnl):
     def __init__(self, options: MixedLogitOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training, baseline)
-        self.distributions, self.entries = options.distributions(names), options.cholesky(names)
-        random, shapes = list(self.distributions), np.array(list(self.distributions.values()))
-        pairs = [(row, column) for row in random for column in random]
-        self.cholesky_parameters = positions([self.entries.get(pair, self.names[0]) for pair in pairs], self.names)
-        self.cholesky_mask = constant([pair in self.entries for pair in pairs])
-        self.random = positions(random, names.coefficients)
-        self.selection = constant(selection(random, names.coefficients).T[None])  # [1,K,F]
-        self.is_random = constant([name in random for name in names.coefficients], torch.bool)
-        self.is_uniform = constant((shapes == "uniform")[:, None], torch.bool)
-        self.is_triangular = constant((shapes == "triangular")[:, None], torch.bool)
-        self.log_sign = constant([[LOGNORMAL_SIGNS.get(shape, 0.0)] for shape in shapes])  # 0 if not lognormal
-        self.identity = constant(np.eye(len(names.coefficients))[None])
+        self.distributions = options.distributions(names)
+        random = list(self.distributions)  # [F]
         self.nonrandom -= set(random)
-        self.linked = [name for name in random if f"{name}.sigma" not in self.names]
-        self.correlations = {f"{pair[1]}.corr.{pair[0]}": pair for pair in combinations(self.linked, 2)}
-        self.draw_width = 3 * len(random) * bool(self.log_sign.any() or self.cost)
-        for name, shape in self.distributions.items():
-            self._start_spread(name, shape)
+        self.is_random = constant([name in random for name in names.coefficients], torch.bool)  # [K]
+        self.random_positions = positions(random, among=names.coefficients)  # [F]
+        self.factor_targets = constant(one_hot(random, among=names.coefficients).T[None])  # [1,K,F]
+        self.identity = constant(np.eye(len(names.coefficients))[None])  # [1,K,K]
 
-    def _start_spread(self, name: str, shape: str) -> None:
-        mean, unit = self.start[f"{name}.mu"], self.units[f"{name}.mu"]
-        spread = max(abs(mean), unit) / 2
-        if shape in LOGNORMAL_SIGNS:
-            if mean * LOGNORMAL_SIGNS[shape] < 0:
-                other = next(other for other in LOGNORMAL_SIGNS if other != shape)
-                detail = f"{name} is {shape}, but its multinomial logit estimate has the other sign. Try '{other}'."
-                self.warnings.append(Problem("wrong_sign", detail))
-            self.safe_denominators.add(name)
-            self.place(name, math.log(max(abs(mean), SMALLEST_START * unit)), 1.0)
-            spread, unit = 0.5, 1.0
-        self.start[self.entries[name, name]] = spread
-        self.units |= {parameter: unit for (row, _), parameter in self.entries.items() if row == name}
+        distributions = list(self.distributions.values())
+        self.is_uniform = constant([[kind == "uniform"] for kind in distributions], torch.bool)  # [F,1]
+        self.is_triangular = constant([[kind == "triangular"] for kind in distributions], torch.bool)  # [F,1]
+        self.lognormal_sign = constant([[LOGNORMAL_SIGNS.get(kind, 0.0)] for kind in distributions])  # [F,1]
+        self.has_lognormal = any(kind in LOGNORMAL_SIGNS for kind in distributions)
+        if self.has_lognormal or self.cost:
+            self.draw_width = _NUMBERS_PER_FACTOR * len(random)
+
+        # An entry of L that has no parameter reads the first one, and the mask then makes it 0.
+        self.cholesky_names = options.cholesky(names)  # It maps a row and a column to their parameter.
+        entries = list(product(random, random))
+        entry_names = [self.cholesky_names.get(entry, self.names[0]) for entry in entries]
+        self.cholesky_parameters = positions(entry_names, among=self.names)
+        self.cholesky_mask = constant([entry in self.cholesky_names for entry in entries])
+        self.correlated = [name for name in random if f"{name}.sigma" not in self.names]
+        for first, second in combinations(self.correlated, 2):
+            self.correlations[f"{second}.corr.{first}"] = (first, second)
+
+        for name, distribution in self.distributions.items():
+            mean = self.start[f"{name}.mu"]
+            unit = self.units[f"{name}.mu"]
+            if distribution in LOGNORMAL_SIGNS:
+                self._start_lognormal(name, mean, unit)
+            else:
+                self._start_spread(name, start=max(abs(mean), unit) / 2, unit=unit)
+
+    def _start_lognormal(self, name: str, mean: float, unit: float) -> None:
+        """Move a coefficient's start to the log scale, where the unit is 1."""
+        distribution = self.distributions[name]
+        if mean * LOGNORMAL_SIGNS[distribution] < 0:
+            other = next(kind for kind in LOGNORMAL_SIGNS if kind != distribution)
+            detail = f"{name} is {distribution}, but its multinomial logit estimate has the other sign. Try '{other}'."
+            self.warnings.append(Problem("wrong_sign", detail))
+        self.safe_denominators.add(name)
+        size = max(abs(mean), SMALLEST_START * unit)
+        self._start_location(name, start=math.log(size), unit=1.0)
+        self._start_spread(name, start=_LOGNORMAL_START_SIGMA, unit=1.0)
+
+    def _start_spread(self, name: str, start: float, unit: float) -> None:
+        """Set the start of a coefficient's diagonal entry of L, and the unit of its whole row."""
+        self.start[self.cholesky_names[name, name]] = start
+        for (row, _), parameter in self.cholesky_names.items():
+            if row == name:
+                self.units[parameter] = unit
 
     @property
     def noise(self) -> tuple[NoiseKind, ...]:
-        return tuple("normal" if shape.endswith("normal") else "uniform" for shape in self.distributions.values())
+        return tuple("normal" if kind.endswith("normal") else "uniform" for kind in self.distributions.values())
 
-    def cholesky(self, theta: Tensor) -> Tensor:
+    def _coefficients(self, location: Tensor, noise: Tensor) -> Coefficients:
+        e = self._standard_variates(noise)
+        cholesky = self._cholesky(self.theta)
+        if not self.has_lognormal:
+            # beta is linear in e, so e can be the factors, and no factor needs a gradient.
+            return Coefficients(centre=location, spread=self.factor_targets @ cholesky, factors=e)
+        v = _affine(location[:, self.random_positions], cholesky, e)
+        random_beta = with_sign(v, self.lognormal_sign.to(e.dtype))
+        other_beta = torch.where(self.is_random, 0.0, location)
+        return Coefficients(centre=other_beta, spread=self.factor_targets, factors=random_beta)
+
+    def _standard_variates(self, noise: Tensor) -> Tensor:
+        """Return e, [B,F,R]. Normal noise is that already, and uniform noise goes through a quantile function."""
+        if "uniform" not in self.noise:
+            return noise
+        uniform = 2 * noise - 1
+        triangular = uniform.sign() * (1 - (1 - uniform.abs()).clamp(min=0).sqrt())
+        triangular_or_normal = torch.where(self.is_triangular, triangular, noise)
+        return torch.where(self.is_uniform, uniform, triangular_or_normal)
+
+    def _cholesky(self, theta: Tensor) -> Tensor:
+        """Return L, [B,F,F]."""
         size = len(self.distributions)
-        return (theta[:, self.cholesky_parameters] * self.cholesky_mask).reshape(-1, size, size)
+        entries = theta[:, self.cholesky_parameters] * self.cholesky_mask
+        return entries.reshape(-1, size, size)
 
-    def tastes(self, location: Tensor, noise: Tensor) -> Coefficients:
-        if "uniform" in self.noise:
-            centred = 2 * noise - 1
-            peaked = centred.sign() * (1 - (1 - centred.abs()).clamp(min=0).sqrt())
-            noise = torch.where(self.is_uniform, centred, torch.where(self.is_triangular, peaked, noise))
-        cholesky = self.cholesky(self.theta)
-        if not LOGNORMAL_SIGNS.keys() & self.distributions.values():
-            return Coefficients(location, self.selection @ cholesky, noise)  # so no draw needs a gradient
-        draws = signed(_affine(location[:, self.random], cholesky, noise), self.log_sign.to(noise.dtype))
-        return Coefficients(torch.where(self.is_random, 0.0, location), self.selection, draws)
-
-    def from_wtp(self, tastes: Coefficients) -> Coefficients:
+    def _from_wtp_space(self, wtp: Coefficients) -> Coefficients:
         if self.cost not in self.distributions:
-            return super().from_wtp(tastes)
-        centre, spread, draws, _ = tastes
-        values = _affine(centre, spread, draws)
-        return Coefficients(centre.new_zeros(1, centre.shape[1]), self.identity, values * self.cost_scale(values))
+            return super()._from_wtp_space(wtp)
+        # A product of random values is not linear in them, so every coefficient becomes a factor.
+        wtp_by_draw = _affine(wtp.centre, wtp.spread, wtp.factors)  # [B,K,R]
+        beta = wtp_by_draw * self._wtp_multipliers(wtp_by_draw)
+        return Coefficients(centre=wtp.centre.new_zeros(1, wtp.centre.shape[1]), spread=self.identity, factors=beta)
 
     def signs(self, theta: np.ndarray) -> np.ndarray:
-        """The noise is symmetric, so a column of L can change sign. Make each diagonal entry positive."""
+        """Make each diagonal entry of L positive. Since e is symmetric, a whole column can change its sign."""
         signs = np.ones_like(theta)
         for name in self.distributions:
-            column = [parameter for (_, other), parameter in self.entries.items() if other == name]
-            if theta[self.names.index(self.entries[name, name])] < 0 and not any(map(self.fixed.get, column)):
-                signs[[self.names.index(parameter) for parameter in column]] = -1
+            diagonal = theta[self.names.index(self.cholesky_names[name, name])]
+            in_column = [parameter for (_, column), parameter in self.cholesky_names.items() if column == name]
+            sign_is_fixed = any(self.fixed.get(parameter, 0) != 0 for parameter in in_column)
+            if diagonal < 0 and not sign_is_fixed:
+                signs[[self.names.index(parameter) for parameter in in_column]] = -1
         return signs
 
     def derived(self, theta: Tensor) -> dict[str, Tensor]:
-        """The spread and the correlations of v, for correlated coefficients."""
-        rows = dict(zip(self.distributions, self.cholesky(theta[None])[0], strict=True))
-        derived = {f"{name}.sigma": rows[name].norm() for name in self.linked}
+        """Return the spreads and the correlations of v for correlated coefficients. Their covariance is L @ L'."""
+        cholesky = self._cholesky(theta[None])[0]
+        rows = dict(zip(self.distributions, cholesky, strict=True))
+        derived = {f"{name}.sigma": rows[name].norm() for name in self.correlated}
         for name, (first, second) in self.correlations.items():
-            derived[name] = torch.cosine_similarity(rows[first], rows[second], dim=0, eps=1e-300)
+            derived[name] = torch.cosine_similarity(rows[first], rows[second], dim=0, eps=_SMALLEST_NORM)
         return derived
 
 
-def _affine(centre: Tensor, spread: Tensor, draws: Tensor) -> Tensor:
-    """centre + spread @ draws, in the precision of the draws."""
-    return centre.unsqueeze(2).to(draws.dtype) + for_each(spread.to(draws.dtype), draws) @ draws
+def _affine(centre: Tensor, spread: Tensor, factors: Tensor) -> Tensor:
+    """Return centre + spread @ factors, in the precision of the factors."""
+    centre = centre.unsqueeze(2).to(factors.dtype)
+    spread = per_person(spread.to(factors.dtype), like=factors)
+    return centre + spread @ factors

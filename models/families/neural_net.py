@@ -1,6 +1,8 @@
-"""A black-box utility with no random part: the prediction baseline of both papers.
+"""A black-box utility with no random part: the prediction baseline of the MDN-Logit and MAPL papers.
 
-V = x @ beta + network(x, z)
+    V = x @ beta + network(x, z)
+
+The linear part starts at the multinomial logit, and the network at zero.
 """
 
 from torch import Tensor
@@ -10,8 +12,8 @@ from ..spec.options.base import Names
 from ..spec.options.neural import NeuralNetOptions
 from ..training.prepare import Training
 from .base import Baseline, Utility
-from .parts.alternative_network import AlternativeNetwork, LinearScores
-from .parts.network import NeuralFamily
+from .parts.alternative_network import AlternativeNetwork, LinearScores, NetworkInputs
+from .parts.network import NUMBERS_PER_NEURON, NeuralFamily
 
 
 class NeuralNet(NeuralFamily):
@@ -19,10 +21,11 @@ class NeuralNet(NeuralFamily):
 
     def __init__(self, options: NeuralNetOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__()
-        self.width = 3 * max(options.hidden, default=1)
-        self.linear = LinearScores(training, baseline.mean[:, None])
-        self.network = AlternativeNetwork(training, options.hidden, 1, dropout=options.dropout)
+        self.width = NUMBERS_PER_NEURON * max(options.hidden, default=1)
+        self.linear = LinearScores(training.term_scale, start=baseline.mean[:, None])
+        inputs = NetworkInputs.of(training)
+        self.network = AlternativeNetwork(inputs, options.hidden, outputs=1, dropout=options.dropout)
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        scores = self.linear(batch) + self.network(batch)
-        return Utility(scores.squeeze(2), 0 * scores, scores.new_zeros(1, 1, 1))
+        scores = self.linear(batch) + self.network(batch)  # [P,M,1]
+        return Utility(base=scores.squeeze(2), loadings=0 * scores, factors=scores.new_zeros(1, 1, 1))

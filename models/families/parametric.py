@@ -1,4 +1,7 @@
-"""The base of families whose every parameter has a name and a standard error."""
+"""The base of families whose every parameter has a name and a standard error.
+
+A parameter's unit is the change in it that moves utility by about 1.
+"""
 
 import numpy as np
 import torch
@@ -7,7 +10,8 @@ from torch import Tensor, nn
 from ..kernel.panel import Batch
 from ..spec.options.base import Names, Options
 from ..training.prepare import Training
-from .base import Family, is_indicator
+from .base import Family
+from .parts.tensors import column_scale
 
 
 class ParametricFamily(Family):
@@ -15,35 +19,42 @@ class ParametricFamily(Family):
 
     def __init__(self, options: Options, names: Names, training: Training) -> None:
         super().__init__()
-        self.names, self.is_plain_logit = options.parameters(names), options.is_plain_logit
+        self.names = options.parameters(names)  # [D]
+        self.is_plain_logit = options.is_plain_logit
         self.fixed = {name: value for name, value in names.fixed.items() if name in self.names}
         self.theta = nn.Parameter(torch.zeros(1, len(self.names), dtype=torch.float64))
-        self.start: dict[str, float] = {}  # 0 where left out
-        self.units: dict[str, float] = {}  # the change that moves utility by about 1; 1 where left out
-        self.may_diverge: set[str] = set()  # logits whose running off only takes a probability to 0 or 1
-        self.correlations: dict[str, tuple[str, str]] = {}  # those among the derived quantities, and their pairs
-        self.reported: dict[str, float] = {}  # settings to show among the parameters
+
         covariates = training.covariates[training.parts["train"]]
-        plain = (np.ptp(covariates, axis=0) == 0) | is_indicator(covariates)
-        self.covariate_units = dict(zip(names.covariates, 1 / np.where(plain, 1, covariates.std(axis=0)), strict=True))
+        covariate_scale = column_scale(covariates, is_constant=np.ptp(covariates, axis=0) == 0)
+        self.covariate_units = dict(zip(names.covariates, 1 / covariate_scale, strict=True))
+
+        # Each family fills in whichever of the following apply to it.
+        self.start: dict[str, float] = {}  # A parameter that is left out starts at 0.
+        self.units: dict[str, float] = {}  # A parameter that is left out has the unit 1.
+        self.may_diverge: set[str] = set()  # If one of these logits runs off, it only takes a probability to 0 or 1.
+        self.correlations: dict[str, tuple[str, str]] = {}  # It maps each derived correlation to its coefficients.
+        self.reported: dict[str, float] = {}  # These settings are shown among the parameters.
 
     def vector(self, values: dict[str, float], otherwise: float) -> np.ndarray:
+        """Put values by name into the order of `theta`, [D]."""
         return np.array([values.get(name, otherwise) for name in self.names], dtype=float)
 
     def another_start(self, random: np.random.Generator) -> dict[str, float]:
-        """A starting point far enough from the first to find another optimum, if there is one."""
-        return {
-            name: self.start.get(name, 0.0) + random.normal() * self.units.get(name, 1.0) / 2 for name in self.names
-        }
+        """Draw a starting point far enough from the first to find another optimum, if there is one."""
+        start = {}
+        for name in self.names:
+            step = random.normal() * self.units.get(name, 1.0) / 2
+            start[name] = self.start.get(name, 0.0) + step
+        return start
 
     def regressors(self, batch: Batch) -> Tensor:
-        """[P,M,D], for a plain logit: its utility is these times `theta`."""
+        """Return the regressors [P,M,D] of a plain logit, whose utility is these times `theta`."""
         raise NotImplementedError
 
     def signs(self, theta: np.ndarray) -> np.ndarray:
-        """Factors of 1 and -1 that give the same model in its conventional form."""
+        """Return the multipliers [D], each 1 or -1, that give the same model in its conventional form."""
         return np.ones_like(theta)
 
     def derived(self, theta: Tensor) -> dict[str, Tensor]:
-        """Functions of `theta[D]` to report beside it."""
+        """Return the functions of `theta[D]` to report beside it."""
         return {}

@@ -1,8 +1,9 @@
 """TasteNet (Han, Pereira, Ben-Akiva and Zegras, 2022): a network maps characteristics to coefficients.
 
     beta_f = network_f(z), or +-softplus(network_f(z)) where it has a sign
+    V      = x @ beta
 
-With exp in its place, a rare characteristic can give somebody a huge coefficient, and fits differ by seed.
+With exp in place of softplus, a rare characteristic can give somebody a huge coefficient, and fits differ by seed.
 """
 
 import numpy as np
@@ -13,24 +14,34 @@ from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.neural import TastenetOptions
 from ..training.prepare import Training
-from .base import Baseline, Coefficients, Utility, signed
+from .base import Baseline, Utility
+from .parts.alternative_network import NetworkInputs
 from .parts.network import CovariateNetwork
 from .parts.residual import Residual
 from .parts.taste_network import TasteNetwork
+from .parts.tensors import with_sign
 
 
 class Tastenet(TasteNetwork):
     def __init__(self, options: TastenetOptions, names: Names, training: Training, baseline: Baseline) -> None:
-        super().__init__(options, names, training, baseline)
-        self.safe_denominators = {name for name, sign in self.signs.items() if sign}
-        start = self.start_before(lambda size: size + np.log(-np.expm1(-size)))
-        self.network = CovariateNetwork(training, options.hidden, start)
+        super().__init__(options, names, training.term_scale, baseline)
+        self.safe_denominators = {name for name, constraint in self.constraints.items() if constraint}
+        covariates = training.covariates[training.parts["train"]]
+        self.network = CovariateNetwork(covariates, options.hidden, start=self.start_outputs(_inverse_softplus))
         self.residual = None
         if options.residual:
-            self.residual = Residual(options, training, len(self.signs), scaling=True, personal=False)
-            self.is_linear, self.width = False, self.residual.width
+            inputs = NetworkInputs.of(training).terms_only()
+            self.residual = Residual(options, inputs, self.factor_count, scaling=True)
+            self.is_linear = False
+            self.width = self.residual.width
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        values = signed(self.network(batch.covariates), self.direction, softplus)
-        linear = Coefficients(self.centre(), self.selection, values).of(batch.terms)
-        return self.residual(linear, batch) if self.residual else linear
+        factors = with_sign(self.network(batch.covariates), self.sign, softplus)  # [B,F,1], a single draw
+        linear = self.coefficients(factors).utility(batch.terms)
+        if self.residual is None:
+            return linear
+        return self.residual(linear, batch)
+
+
+def _inverse_softplus(size: np.ndarray) -> np.ndarray:
+    return size + np.log(-np.expm1(-size))

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tastemix.models import fit
-from tastemix.models.families.parts.mixture import Mixture
+from tastemix.models.families.parts.mixture import NormalMixture
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.truths.commuters import Commuters
 from tastemix.models.truths.survey import long_table
@@ -21,7 +21,7 @@ def sampled(joint, components_drawn=1):
     noise = Draws(["uniform"] * sizes[0] + ["normal"] * sizes[1], 3 * 2**14, 1, 0, torch.device("cpu")).noise(
         torch.arange(1)
     )
-    return Mixture.from_outputs(outputs, 2), outputs, noise.split(sizes, dim=1)
+    return NormalMixture.from_outputs(outputs, 2), outputs, noise.split(sizes, dim=1)
 
 
 def second_moments(mixture):
@@ -31,8 +31,8 @@ def second_moments(mixture):
 @pytest.mark.parametrize("joint", [False, True])
 def test_training_draws_give_the_mixtures_moments_and_their_gradients(joint):
     mixture, outputs, noise = sampled(joint)
-    draws, log_weights = mixture.weighted_sample(*noise)
-    found, exact = (draws[0] ** 2) @ log_weights[0].exp(), second_moments(mixture)
+    factors, log_weights = mixture.weighted_sample(*noise)
+    found, exact = (factors[0] ** 2) @ log_weights[0].exp(), second_moments(mixture)
     torch.testing.assert_close(found, exact, rtol=3e-3, atol=0)
     ours, theirs = (torch.autograd.grad(value.sum(), outputs, retain_graph=True)[0] for value in (found, exact))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=5e-3 * theirs.abs().max().item())

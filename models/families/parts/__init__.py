@@ -1,1 +1,1 @@
-"""The networks, mixtures and draws that the neural families are built from."""
+"""The networks, distributions and tensor helpers that the families are built from."""

@@ -1,4 +1,6 @@
-"""Networks that score an alternative, with the same weights for all of them."""
+"""Networks that score an alternative, with the same weights for all alternatives."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -6,69 +8,95 @@ from torch import Tensor, nn
 
 from ...kernel.panel import Batch
 from ...training.prepare import Training
-from ..base import constant
-from .network import Network, Standardised
+from .network import Perceptron, Standardiser
+from .tensors import constant
+
+
+class NetworkInputs(NamedTuple):
+    """What a network sees of an alternative. The training values set the size and the scale of its inputs."""
+
+    terms: np.ndarray  # [available cells,K]
+    covariates: np.ndarray  # [N,Z]
+    label_count: int  # It is 0 where alternatives have no labels.
+
+    @staticmethod
+    def of(training: Training) -> "NetworkInputs":
+        train = training.parts["train"]
+        inputs = training.design.inputs
+        return NetworkInputs(
+            terms=training.terms[train][training.choices.available[train]],
+            covariates=training.covariates[train],
+            label_count=len(inputs.alternatives) if inputs.labelled else 0,
+        )
+
+    def terms_only(self) -> "NetworkInputs":
+        return NetworkInputs(self.terms, covariates=self.covariates[:, :0], label_count=0)
 
 
 class AlternativeNetwork(nn.Module):
-    """An alternative's terms, its label and the person's covariates to [P,M,outputs]. It starts at zero."""
+    """It maps an alternative's terms, its label and the person's covariates to [P,M,outputs], and starts at zero."""
 
     def __init__(
-        self,
-        training: Training,
-        hidden: list[int],
-        outputs: int,
-        personal: bool = True,
-        dropout: float = 0.0,
-        penalty: float = 1.0,
+        self, inputs: NetworkInputs, hidden: list[int], *, outputs: int, dropout: float = 0.0, penalty: float = 1.0
     ) -> None:
-        """Without `personal`, it sees the terms alone."""
         super().__init__()
-        train, inputs = training.parts["train"], training.design.inputs
-        self.terms = Standardised(training.terms[train][training.choices.available[train]])
-        self.covariates = (
-            Standardised(training.covariates[train]) if personal and training.covariates.shape[1] else None
+        covariate_count = inputs.covariates.shape[1]
+        self.standardise_terms = Standardiser(inputs.terms)
+        self.standardise_covariates = Standardiser(inputs.covariates) if covariate_count else None
+        self.label_codes = constant(np.arange(inputs.label_count), torch.int64)
+        feature_count = inputs.terms.shape[1] + inputs.label_count + covariate_count
+        self.perceptron = Perceptron(
+            feature_count, hidden, outputs, activation=nn.functional.silu, dropout=dropout, penalty=penalty
         )
-        self.labels = constant(np.arange(len(inputs.alternatives) if personal and inputs.labelled else 0), torch.int64)
-        size = training.terms.shape[-1] + len(self.labels) + (training.covariates.shape[1] if self.covariates else 0)
-        self.network = Network(size, hidden, outputs, nn.functional.silu, dropout, penalty)
-
-    def _with_identity(self, terms: Tensor, batch: Batch) -> Tensor:
-        """Append each alternative's label and the person's covariates to `terms[P,M,...,K]`."""
-        features, blank = [terms], torch.zeros_like(terms.sum(dim=-1, keepdim=True))
-        if len(self.labels):
-            features.append((batch.codes.unsqueeze(2) == self.labels).to(terms.dtype))
-        if self.covariates:
-            features.append(self.covariates(batch.covariates).unsqueeze(1))
-        if len(features) == 1:
-            return terms
-        others = [blank + (feature.unsqueeze(2) if terms.dim() == 4 else feature) for feature in features[1:]]
-        return torch.cat([terms, *others], dim=-1)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.network(self._with_identity(self.terms(batch.terms), batch))
+        return self.perceptron(self._features(self.standardise_terms(batch.terms), batch))
+
+    def _features(self, terms: Tensor, batch: Batch) -> Tensor:
+        """Append each alternative's label and the person's covariates to terms [P,M,K], or [P,M,J,K] by rival."""
+        extras = []
+        if len(self.label_codes):
+            extras.append((batch.codes.unsqueeze(2) == self.label_codes).to(terms.dtype))  # [P,M,labels]
+        if self.standardise_covariates is not None:
+            extras.append(self.standardise_covariates(batch.covariates).unsqueeze(1))  # [P,1,Z]
+        if not extras:
+            return terms
+
+        is_by_rival = terms.dim() == 4
+        if is_by_rival:
+            extras = [extra.unsqueeze(2) for extra in extras]
+        # Adding zeros broadcasts each extra without reading a size, which the exported graph would hold fixed.
+        zeros = torch.zeros_like(terms.sum(dim=-1, keepdim=True))
+        broadcast_extras = [zeros + extra for extra in extras]
+        return torch.cat([terms, *broadcast_extras], dim=-1)
 
 
 class RegretNetwork(AlternativeNetwork):
-    """Sums the network over an alternative's differences from each available one (after Chorus, 2010)."""
+    """It sums the network over an alternative's differences from each available one (after Chorus, 2010)."""
 
     def forward(self, batch: Batch) -> Tensor:
         by_task = (batch.tasks, -1)
-        terms = self.terms(batch.terms).unflatten(1, by_task)  # [P,T,J,K]
-        differences = (terms.unsqueeze(2) - terms.unsqueeze(3)).flatten(1, 2)  # [P,M,J,K]: the rival's less its own
-        regrets = self.network(self._with_identity(differences, batch)).unflatten(1, by_task)  # [P,T,J,J,outputs]
-        rivals = batch.available.unflatten(1, by_task).unsqueeze(2).unsqueeze(4).to(terms.dtype)
-        return (regrets * rivals).sum(dim=3).flatten(1, 2)
+        terms = self.standardise_terms(batch.terms).unflatten(1, by_task)  # [P,T,J,K]
+        rival_terms = terms.unsqueeze(2)  # [P,T,1,J,K]
+        own_terms = terms.unsqueeze(3)  # [P,T,J,1,K]
+        differences = (rival_terms - own_terms).flatten(1, 2)  # [P,M,J,K]
+        regrets = self.perceptron(self._features(differences, batch)).unflatten(1, by_task)  # [P,T,J,J,outputs]
+        rival_available = batch.available.unflatten(1, by_task).unsqueeze(2).unsqueeze(4)  # [P,T,1,J,1]
+        return (regrets * rival_available.to(terms.dtype)).sum(dim=3).flatten(1, 2)
 
 
 class LinearScores(nn.Module):
-    """Terms to [P,M,outputs], starting at `start[K,outputs]`. It lets a network learn only what is not linear."""
+    """It maps terms to [P,M,outputs], so that a network beside it need learn only what is not linear.
 
-    def __init__(self, training: Training, start: np.ndarray) -> None:
+    Its weights begin at `start` [K,outputs], whose first column gives the base and whose others give the loadings.
+    """
+
+    def __init__(self, term_scale: np.ndarray, start: np.ndarray) -> None:
         super().__init__()
-        scale = training.term_scale[:, None]
-        unit = np.maximum(1 / scale, np.linalg.norm(start[:, 1:], axis=1, keepdims=True))
-        self.unit, self.weight = constant(unit), nn.Parameter(torch.as_tensor(start / unit))
+        spread = np.linalg.norm(start[:, 1:], axis=1, keepdims=True)
+        units = np.maximum(1 / term_scale[:, None], spread)  # [K,1]
+        self.units = constant(units)
+        self.weight = nn.Parameter(torch.as_tensor(start / units))
 
     def forward(self, batch: Batch) -> Tensor:
-        return batch.terms @ (self.weight * self.unit)
+        return batch.terms @ (self.weight * self.units)

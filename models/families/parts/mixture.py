@@ -1,4 +1,9 @@
-"""Mixtures of normals, and the ways to draw from them. Shapes: F variables, C components."""
+"""Mixtures of normals, and the ways to turn noise into factors that follow them.
+
+    factor_f ~ sum_c weight_fc N(mean_fc, sd_fc^2)
+
+Uniform noise picks one of the C components, and normal noise a value within it.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,67 +12,111 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..base import for_each
+from .tensors import per_person
 
-_EXPLORATION = 0.2  # the share of importance draws that is spread evenly over the components
+_EXPLORATION = 0.2  # This share of importance draws is spread evenly over the components.
+_OUTERMOST_MEAN = 0.9
+_COMPONENT_SD = 0.6
 
 
-class Mixture(NamedTuple):
-    log_weights: Tensor  # [B,F,C], or [B,1,C] where all variables share the component
+class Sample(NamedTuple):
+    factors: Tensor  # [B,F,R]
+    log_weights: Tensor | None = None  # [B,R], normalised; None where draws weigh the same
+
+
+class NormalMixture(NamedTuple):
+    log_weights: Tensor  # [B,F,C], or [B,1,C] where all factors share the component
     means: Tensor  # [B,F,C]
     sds: Tensor  # [B,F,C]
 
     @staticmethod
-    def from_outputs(outputs: Tensor, variables: int) -> "Mixture":
-        """From logits, means and log spreads, stacked along the second axis."""
-        logits, means, log_sds = outputs.split([outputs.shape[1] - 2 * variables, variables, variables], dim=1)
-        return Mixture(logits.log_softmax(dim=2), means, log_sds.exp())
+    def from_outputs(outputs: Tensor, factor_count: int) -> "NormalMixture":
+        """Read logits, means and log spreads, which are stacked along the second axis."""
+        weight_sets = outputs.shape[1] - 2 * factor_count
+        logits, means, log_sds = outputs.split([weight_sets, factor_count, factor_count], dim=1)
+        return NormalMixture(log_weights=logits.log_softmax(dim=2), means=means, sds=log_sds.exp())
 
-    def sample(self, uniform: Tensor, normal: Tensor) -> tuple[Tensor, None]:
-        """Equally weighted draws from the mixture itself. No gradient reaches the weights."""
-        return self._within(_component(self.log_weights.exp(), uniform), normal), None
+    @staticmethod
+    def equally_weighted_outputs(means: np.ndarray, sds: np.ndarray, weight_sets: int) -> np.ndarray:
+        """Stack one person's outputs for equally likely components with these means and spreads [F,C]."""
+        logits = np.zeros_like(means[:weight_sets])
+        return np.concatenate([logits, means, np.log(sds)])
 
-    def weighted_sample(self, uniform: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
-        """Draws and their log-weights, through which the gradient reaches the mixture's weights."""
-        components = self.means.shape[2]
-        if self.log_weights.shape[1] == 1:  # few enough combinations to take each with its exact weight
-            each = math.ceil(normal.shape[2] / components)
-            draws = self.means[..., None] + self.sds[..., None] * normal[:, :, None, :each]
-            return draws.flatten(2), self.log_weights[:, 0].repeat_interleave(each, dim=1) - math.log(each)
-        proposal = (1 - _EXPLORATION) * self.log_weights.detach().exp() + _EXPLORATION / components
-        component = _component(proposal, uniform)
-        log_ratio = _pick(self.log_weights - proposal.log(), component).sum(dim=1)
-        return self._within(component, normal), log_ratio.log_softmax(dim=1)
+    @property
+    def components(self) -> int:
+        return self.means.shape[2]
 
-    def blend(self, uniform: Tensor, normal: Tensor, temperature: float) -> tuple[Tensor, None]:
-        """Average one draw from every component with Gumbel-Softmax weights. That shrinks the draws."""
-        by_component = (-1, self.means.shape[2])
+    @property
+    def is_joint(self) -> bool:
+        return self.log_weights.shape[1] == 1
+
+    def sample(self, uniform: Tensor, normal: Tensor) -> Sample:
+        """Make equally weighted draws from the mixture itself. No gradient reaches the mixture's weights."""
+        component = _choose_component(self.log_weights.exp(), uniform)
+        return Sample(self._within_component(component, normal))
+
+    def weighted_sample(self, uniform: Tensor, normal: Tensor) -> Sample:
+        """Make weighted draws. The gradient reaches the mixture's weights through those of the draws."""
+        if self.is_joint:
+            return self._stratified_sample(normal)
+        return self._importance_sample(uniform, normal)
+
+    def _stratified_sample(self, normal: Tensor) -> Sample:
+        """Take every component with its exact weight. Only a joint mixture has few enough combinations for that."""
+        draws_each = math.ceil(normal.shape[2] / self.components)
+        factors = self._in_every_component(normal[:, :, None, :draws_each]).flatten(2)
+        log_weights = self.log_weights[:, 0].repeat_interleave(draws_each, dim=1) - math.log(draws_each)
+        return Sample(factors, log_weights)
+
+    def _importance_sample(self, uniform: Tensor, normal: Tensor) -> Sample:
+        """Choose components from a flatter proposal, and weigh each draw by its true over its proposed probability."""
+        proposal = (1 - _EXPLORATION) * self.log_weights.detach().exp() + _EXPLORATION / self.components
+        component = _choose_component(proposal, uniform)
+        log_ratio = _of_component(self.log_weights - proposal.log(), component).sum(dim=1)  # [P,R]
+        return Sample(self._within_component(component, normal), log_ratio.log_softmax(dim=1))
+
+    def blend(self, uniform: Tensor, normal: Tensor, temperature: float) -> Sample:
+        """Average one value from every component with Gumbel-Softmax weights. That shrinks the factors' spread."""
+        by_component = (-1, self.components)
         gumbel = -(-uniform.unflatten(1, by_component).log()).log()
         shares = ((self.log_weights[..., None] + gumbel) / temperature).softmax(dim=2)
-        draws = self.means[..., None] + self.sds[..., None] * normal.unflatten(1, by_component)
-        return (shares * draws).sum(dim=2), None
+        values = self._in_every_component(normal.unflatten(1, by_component))
+        return Sample((shares * values).sum(dim=2))
 
-    def _within(self, component: Tensor, normal: Tensor) -> Tensor:
-        if self.log_weights.shape[1] == 1:
-            component = torch.cat([component] * self.means.shape[1], dim=1)
-        return _pick(self.means, component) + _pick(self.sds, component) * normal
+    def _in_every_component(self, normal: Tensor) -> Tensor:
+        """Return mean + sd x normal, [P,F,C,R]."""
+        return self.means[..., None] + self.sds[..., None] * normal
+
+    def _within_component(self, component: Tensor, normal: Tensor) -> Tensor:
+        """Return mean + sd x normal in the component of each draw, [P,F,R]."""
+        if self.is_joint:
+            factor_count = self.means.shape[1]
+            component = torch.cat([component] * factor_count, dim=1)
+        return _of_component(self.means, component) + _of_component(self.sds, component) * normal
 
 
-def fan(variables: int, components: int, joint: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """Means and spreads [F,C] of equal components that together have about mean 0 and spread 1."""
+def standard_components(factor_count: int, components: int, *, joint: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Return the means and spreads [F,C] of equally likely components that together have about mean 0 and spread 1."""
     if components == 1:
-        return np.zeros((variables, 1)), np.ones((variables, 1))
-    even = np.linspace(-0.9, 0.9, components)
-    means = np.stack([np.roll(even, turn * joint) for turn in range(variables)])  # joint: not all correlated
-    return means, np.full_like(means, 0.6)
+        return np.zeros((factor_count, 1)), np.ones((factor_count, 1))
+    evenly_spaced = np.linspace(-_OUTERMOST_MEAN, _OUTERMOST_MEAN, components)
+    if joint:  # Each factor takes the means in another order, or all would start correlated.
+        means = np.stack([np.roll(evenly_spaced, factor) for factor in range(factor_count)])
+    else:
+        means = np.stack([evenly_spaced] * factor_count)
+    return means, np.full_like(means, _COMPONENT_SD)
 
 
-def _component(weights: Tensor, uniform: Tensor) -> Tensor:
-    """[P,F,R]: the component that each uniform draw falls in."""
-    edges = weights.cumsum(dim=2).split(1, dim=2)
-    passed = [(uniform > edge).to(torch.uint8) for edge in edges[:-1] or [edges[0] + 1]]
-    return sum(passed[1:], passed[0]).to(torch.int64)
+def _choose_component(weights: Tensor, uniform: Tensor) -> Tensor:
+    """Find the component [P,F,R] that each uniform number falls in, by counting the boundaries below it."""
+    cumulative_weights = weights.cumsum(dim=2).split(1, dim=2)  # C of [B,F,1]
+    boundaries = cumulative_weights[:-1]
+    if not boundaries:  # A single component has none, so use one that no uniform number passes.
+        boundaries = [cumulative_weights[0] + 1]
+    passed = [(uniform > boundary).to(torch.uint8) for boundary in boundaries]
+    return sum(passed[1:], start=passed[0]).to(torch.int64)
 
 
-def _pick(values: Tensor, component: Tensor) -> Tensor:
-    return for_each(values, component).gather(2, component)
+def _of_component(values: Tensor, component: Tensor) -> Tensor:
+    """Pick from values [B,F,C] that of each draw's component, [P,F,R]."""
+    return per_person(values, like=component).gather(2, component)

@@ -1,4 +1,4 @@
-"""The parts that neural families are built from."""
+"""The base of the neural families, and the perceptrons that they are built from."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -7,24 +7,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...training.prepare import Training
-from ..base import Family, constant, is_indicator
+from ..base import Family
+from .tensors import column_scale, constant
+
+NUMBERS_PER_NEURON = 3  # A network holds about this many numbers at once for each neuron of its widest layer.
 
 
 class NeuralFamily(Family):
     def penalised(self) -> list[tuple[Tensor, float]]:
-        """The weights that L1 and L2 act on, each with a multiplier."""
-        networks = [module for module in self.modules() if isinstance(module, Network)]
-        return [
-            (weight, network.penalty) for network in networks for weight in network.parameters() if weight.dim() > 1
-        ]
+        """List the weights that L1 and L2 act on, each with its multiplier. Biases go free."""
+        penalised = []
+        for module in self.modules():
+            if isinstance(module, Perceptron):
+                penalised += [(weight, module.penalty) for weight in module.parameters() if weight.dim() > 1]
+        return penalised
 
     def estimates(self) -> dict[str, float]:
-        """The parameters that mean something on their own."""
+        """Return the parameters that mean something on their own."""
         return {}
 
 
-class Network(nn.Module):
+class Perceptron(nn.Module):
     """A multilayer perceptron whose output starts at zero. It has no bias there: its owner holds the level."""
 
     def __init__(
@@ -32,14 +35,17 @@ class Network(nn.Module):
         inputs: int,
         hidden: list[int],
         outputs: int,
+        *,
         activation: Callable[[Tensor], Tensor] = torch.relu,
         dropout: float = 0.0,
         penalty: float = 1.0,
     ) -> None:
         super().__init__()
-        self.activation, self.dropout, self.penalty = activation, dropout, penalty
+        self.activation = activation
+        self.dropout = dropout
+        self.penalty = penalty  # It multiplies L1 and L2 for these weights.
         sizes = [inputs, *hidden]
-        self.hidden = nn.ModuleList(nn.Linear(*pair, dtype=torch.float64) for pair in pairwise(sizes))
+        self.hidden = nn.ModuleList(nn.Linear(before, after, dtype=torch.float64) for before, after in pairwise(sizes))
         self.output = nn.Linear(sizes[-1], outputs, bias=False, dtype=torch.float64)
         nn.init.zeros_(self.output.weight)
 
@@ -51,31 +57,35 @@ class Network(nn.Module):
         return self.output(values)
 
 
-class Standardised(nn.Module):
-    """Centres each column on its training mean, and divides all but indicators by their spread."""
+class Standardiser(nn.Module):
+    """It centres each column on its training mean, and divides all but indicators by their spread."""
 
-    def __init__(self, values: np.ndarray) -> None:
+    def __init__(self, training_values: np.ndarray) -> None:
         super().__init__()
-        spread, indicator = values.std(axis=0), is_indicator(values)
-        varies = np.ptp(values, axis=0) > 0
-        self.mean = constant(values.mean(axis=0))
-        self.factor = constant(varies / np.where(indicator | ~varies, 1, spread))  # an unseen effect is no effect
+        is_constant = np.ptp(training_values, axis=0) == 0
+        scale = column_scale(training_values, is_constant)
+        self.mean = constant(training_values.mean(axis=0))
+        self.multiplier = constant(np.where(is_constant, 0, 1 / scale))  # An effect that was never seen is no effect.
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean) * self.factor
+        return (values - self.mean) * self.multiplier
 
 
 class CovariateNetwork(nn.Module):
-    """Characteristics to `start`'s shape. Everybody begins at `start`; with no characteristics, all stay alike."""
+    """It maps covariates to outputs of the shape of `start`, which is where everybody begins.
 
-    def __init__(self, training: Training, hidden: list[int], start: np.ndarray) -> None:
+    With no covariates, everybody stays alike.
+    """
+
+    def __init__(self, training_covariates: np.ndarray, hidden: list[int], start: np.ndarray) -> None:
         super().__init__()
-        covariates = training.covariates[training.parts["train"]]
+        covariate_count = training_covariates.shape[1]
         self.level = nn.Parameter(torch.as_tensor(start[None], dtype=torch.float64))
-        self.standardised = Standardised(covariates)
-        self.network = Network(covariates.shape[1], hidden, start.size) if covariates.shape[1] else None
+        self.standardise = Standardiser(training_covariates)
+        self.perceptron = Perceptron(covariate_count, hidden, outputs=start.size) if covariate_count else None
 
     def forward(self, covariates: Tensor) -> Tensor:
-        if self.network is None:
+        if self.perceptron is None:
             return self.level
-        return self.level + self.network(self.standardised(covariates)).reshape(-1, *self.level.shape[1:])
+        deviations = self.perceptron(self.standardise(covariates))
+        return self.level + deviations.reshape(-1, *self.level.shape[1:])

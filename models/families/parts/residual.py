@@ -1,6 +1,6 @@
 """Two small networks that add non-linearity to a linear utility. Both start at zero and are penalised.
 
-    V = sum_k beta_k x_k + sum_f beta_f h_f(x) + r(x, z)
+    V = x @ beta + sum_f beta_f h_f(x) + r(x, z)
 
 r can only shift the distribution of a marginal utility. h lets it stretch as well.
 """
@@ -9,22 +9,27 @@ from torch import nn
 
 from ...kernel.panel import Batch
 from ...spec.options.neural import ResidualOptions
-from ...training.prepare import Training
 from ..base import Utility
-from .alternative_network import AlternativeNetwork
+from .alternative_network import AlternativeNetwork, NetworkInputs
+from .network import NUMBERS_PER_NEURON
 
 
 class Residual(nn.Module):
-    def __init__(
-        self, options: ResidualOptions, training: Training, varying: int, scaling: bool, personal: bool
-    ) -> None:
-        """Without `personal`, r does not see z."""
+    """r sees all of `inputs`, and h only the terms. Without `scaling`, there is no h."""
+
+    def __init__(self, options: ResidualOptions, inputs: NetworkInputs, factor_count: int, *, scaling: bool) -> None:
         super().__init__()
-        hidden, penalty = options.residual_hidden, options.residual_penalty
-        self.width = 6 * max(hidden, default=1)
-        self.added = AlternativeNetwork(training, hidden, 1, personal, penalty=penalty)
-        self.bends = AlternativeNetwork(training, hidden, varying, personal=False, penalty=penalty) if scaling else None
+        hidden = options.residual_hidden
+        penalty = options.residual_penalty
+        self.width = 2 * NUMBERS_PER_NEURON * max(hidden, default=1)  # It allows for both networks.
+        self.additive = AlternativeNetwork(inputs, hidden, outputs=1, penalty=penalty)  # r
+        self.scaling = None  # h
+        if scaling:
+            self.scaling = AlternativeNetwork(inputs.terms_only(), hidden, outputs=factor_count, penalty=penalty)
 
     def forward(self, linear: Utility, batch: Batch) -> Utility:
-        loadings = linear.loadings + self.bends(batch) if self.bends else linear.loadings
-        return Utility(linear.base + self.added(batch).squeeze(2), loadings, linear.factors, linear.log_weights)
+        loadings = linear.loadings
+        if self.scaling is not None:
+            loadings = loadings + self.scaling(batch)
+        base = linear.base + self.additive(batch).squeeze(2)
+        return Utility(base, loadings, linear.factors, linear.log_weights)
