@@ -5,8 +5,9 @@ from scipy.stats import gaussian_kde, norm
 
 from tastemix.models import Model, fit
 from tastemix.models.truths import diminishing_time as truth
+from tests.held_out import losses, with_model
 
-from .common import losses, show, with_model
+from .common import show
 from .plots import densities
 
 SEEDS = range(5)

@@ -7,8 +7,9 @@ import numpy as np
 
 from tastemix.models import fit
 from tastemix.models.truths import four_utilities as truth
+from tests.held_out import losses, with_model
 
-from .common import losses, show, with_model
+from .common import show
 
 MODELS = {  # each with the authors' figures for the four variants
     "MAPL (default: factors)": ({"family": "mapl"}, ""),

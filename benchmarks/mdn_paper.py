@@ -6,9 +6,10 @@ from scipy.stats import norm, wasserstein_distance
 
 from tastemix.models import Model, fit
 from tastemix.models.truths import sixteen_groups as truth
+from tests.held_out import losses, with_model
 
 from . import swissmetro
-from .common import losses, show, with_model
+from .common import show
 from .plots import densities
 
 SEEDS = range(5)

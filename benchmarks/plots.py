@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from .common import ROOT
+from tests.paths import ROOT
 
 Panel = tuple[np.ndarray, np.ndarray, list[np.ndarray]]  # a grid, the true density, and one fitted density per seed
 

@@ -3,8 +3,10 @@
 import numpy as np
 
 from tastemix.models import fit
+from tests.held_out import losses, with_model
 
-from .common import electricity, losses, show, with_model, yogurt
+from .common import show
+from .datasets import electricity, yogurt
 
 SEEDS = range(8)
 FAMILIES = ("mixed_logit", "mdn_logit", "hybrid", "mapl")

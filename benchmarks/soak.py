@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .common import show, swissmetro
-from .service import Service
+from tests.processes import Service
+from tests.public_data import swissmetro
+
+from .common import show
 from .speed.load import load
 from .speed.serving import one_row_requests
 

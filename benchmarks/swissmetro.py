@@ -1,11 +1,12 @@
 """Every family on Swissmetro: split by person, and on the row split that TasteNet was published with."""
 
 import numpy as np
-import polars as pl
 
 from tastemix.models import Model, fit
+from tests.held_out import losses, with_model
+from tests.public_data import SWISSMETRO_MODES, by_mode, published_tastenet, row_split, swissmetro
 
-from .common import Spec, losses, public, show, swissmetro, with_model
+from .common import show
 
 SEEDS = range(6)
 FOUR = {"random": ["b_time", "b_cost", "asc_train", "asc_car"]}
@@ -20,14 +21,7 @@ BY_PERSON = {
     "Hybrid, 4 random": {"family": "hybrid"} | FOUR,
     "MAPL": {"family": "mapl"},
 }
-MODES = ("train", "swissmetro", "car")
-SIX = [f"b_{attribute}_{mode}" for attribute in ("time", "cost") for mode in MODES]
-
-
-def by_mode(spec: Spec) -> Spec:
-    """The spec with a time and a cost coefficient for each mode, as in the MDN-Logit paper."""
-    own = {mode: {f"b_time_{mode}": "time / 100", f"b_cost_{mode}": "cost / 100"} for mode in MODES}
-    return spec | {"utilities": {mode: spec["utilities"][mode] | own[mode] for mode in MODES}}
+SIX = [f"b_{attribute}_{mode}" for attribute in ("time", "cost") for mode in SWISSMETRO_MODES]
 
 
 def right_signs(model: Model) -> bool:
@@ -73,29 +67,6 @@ def split_by_person() -> None:
         ["Mode", "Mean", "Median", "The paper's group means"],
         rows,
     )
-
-
-def row_split() -> tuple[pl.DataFrame, Spec]:
-    """Each row stands alone, as in the published fit. No model sees who made it."""
-    table, spec = swissmetro()
-    split = public("swissmetro_tastenet_split.csv")
-    table = table[split["row"]].with_columns(split["split"])
-    estimation = {"split": {"validation": "split == 'dev'", "test": "split == 'test'"}, "replicates": 0}
-    return table, by_mode(spec) | {"data": spec["data"] | {"person": None}, "estimation": estimation}
-
-
-def published_tastenet(spec: Spec) -> Spec:
-    """Han et al. (2022): cost fixed at -1, and the other eight tastes from 110 hidden units."""
-    utilities = {
-        "*": {"b_cost": "cost / 100"},
-        "train": {"asc_train": "1", "time_train": "time / 100", "headway_train": "headway / 100"},
-        "swissmetro": {"asc_sm": "1", "time_sm": "time / 100", "headway_sm": "headway / 100", "seats": "SM_SEATS"},
-        "car": {"time_car": "time / 100"},
-    }
-    varying = [name for mode in MODES for name in utilities[mode]]
-    random = {name: {"sign": "negative"} if name.startswith(("time", "headway")) else {} for name in varying}
-    model = {"family": "tastenet", "hidden": [110], "random": random}
-    return spec | {"utilities": utilities, "fixed": {"b_cost": -1}, "model": model}
 
 
 def split_by_row() -> None:

@@ -7,9 +7,10 @@ import pytest
 import torch
 from hypothesis import settings
 
-from benchmarks.common import DATA
 from tastemix.models import read_table
 from tastemix.services.settings import Settings
+
+from .paths import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

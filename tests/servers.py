@@ -15,9 +15,8 @@ import psycopg
 import redis
 import s3fs
 
-from benchmarks.service import eventually, free_port
-
 from .conftest import missing
+from .processes import eventually, free_port
 
 
 def program(name):

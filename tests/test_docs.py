@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.common import ROOT
-from benchmarks.service import COMMAND, Service
 from tastemix.api.examples import SPEC
 from tastemix.models import fit, read_spec, read_table
+
+from .paths import ROOT
+from .processes import COMMAND, Service
 
 
 def follow(page, folder, server=None):

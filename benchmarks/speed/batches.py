@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tests.processes import Service, eventually
+
 from ..common import show, timed
-from ..service import Service, eventually
 from .measuring import alone, peak_megabytes, typical
 from .peers import xlogit_arguments, xlogit_fit
 from .shapes import generated

@@ -1,6 +1,8 @@
 """How each family's fit grows with the data."""
 
-from ..common import Spec, show, timed
+from tests.held_out import Spec
+
+from ..common import show, timed
 from .measuring import alone
 from .shapes import generated
 

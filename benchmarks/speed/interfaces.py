@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from tastemix import models
+from tests.processes import COMMAND, Service
 
 from ..common import show, timed
-from ..service import COMMAND, Service
 from .batches import finished
 from .families import MODELS, spec_for
 from .queries import CHOICES, QUERIES, SHARES, SIZES

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tastemix import models
+from tests.held_out import Spec
 
-from ..common import Spec, show
+from ..common import show
 from .measuring import alone, typical
 from .shapes import Case, electricity_case, generated, swissmetro_case
 

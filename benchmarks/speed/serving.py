@@ -18,9 +18,12 @@ from fastapi import FastAPI
 
 from tastemix.models import fit
 from tastemix.models.serving.engine import joined
+from tests.held_out import Spec
+from tests.paths import ROOT
+from tests.processes import Service, eventually, free_port
+from tests.public_data import swissmetro
 
-from ..common import ROOT, Spec, show, swissmetro, timed
-from ..service import Service, eventually, free_port
+from ..common import show, timed
 from .load import load
 from .measuring import alone, typical
 from .peers import CASES, theirs

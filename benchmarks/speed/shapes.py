@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ..common import ELECTRICITY_TERMS, Spec, electricity, public
+from tests.held_out import Spec
+from tests.public_data import long_swissmetro
+
+from ..datasets import ELECTRICITY_TERMS, electricity
 
 DATA = {"layout": "long", "person": "id", "task": "chid", "alternative": "alt", "choice": "choice"}
 
@@ -59,21 +62,4 @@ def electricity_case() -> Case:
 
 def swissmetro_case() -> Case:
     """The usual sample, with a normal time coefficient."""
-    wide = (
-        public("swissmetro.dat").filter(pl.col("PURPOSE").is_in([1, 3]), pl.col("CHOICE") != 0).with_row_index("chid")
-    )
-    rows = [
-        wide.select(
-            "chid",
-            id="ID",
-            alt=pl.lit(code),
-            choice=(pl.col("CHOICE") == code).cast(int),
-            available=f"{mode}_AV",
-            asc_train=pl.lit(float(mode == "TRAIN")),
-            asc_car=pl.lit(float(mode == "CAR")),
-            time=pl.col(f"{mode}_TT") / 100,
-            cost=pl.col(f"{mode}_CO") * ((pl.col("GA") == 0) | (mode == "CAR")) / 100,
-        )
-        for code, mode in enumerate(["TRAIN", "SM", "CAR"], start=1)
-    ]
-    return Case(pl.concat(rows).sort("chid", "alt"), ["asc_train", "asc_car", "time", "cost"], ["time"], 1000)
+    return Case(long_swissmetro(), ["asc_train", "asc_car", "time", "cost"], ["time"], 1000)

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks import swissmetro
-from benchmarks.common import ROOT, losses, with_model
-from benchmarks.speed.shapes import swissmetro_case
 from tastemix.models import fit
 from tastemix.models.estimation.parametric import likelihood
 
 from ..conftest import public_file, public_table
+from ..held_out import losses, with_model
+from ..paths import ROOT
+from ..public_data import long_swissmetro, published_tastenet, row_split
 from ..surveys import estimates, log_likelihood
 
 MNL = [
@@ -162,7 +162,7 @@ def test_mixed_logit_on_default_draws_is_within_simulation_error(name, slack):
 
 def integrated_errors(published):
     """The lognormal Swissmetro model's robust errors with no simulation: the trapezoid rule and autograd."""
-    table, z = swissmetro_case().table, torch.linspace(-6, 6, 601, dtype=torch.float64)
+    table, z = long_swissmetro(), torch.linspace(-6, 6, 601, dtype=torch.float64)
     cells = {column.name: torch.tensor(column.to_numpy()).double().reshape(-1, 3, 1) for column in table}
 
     def each(theta):
@@ -237,9 +237,9 @@ def test_float32_blocks_give_float64s_estimates_and_errors(monkeypatch):
 def test_tastenet_on_its_published_split(seed):
     public_file("swissmetro_tastenet_split.csv")
     published = references()["swissmetro_tastenet"]["test_nll_per_choice"]
-    table, spec = swissmetro.row_split()
+    table, spec = row_split()
     spec["estimation"]["seed"] = seed
-    loss = losses(fit(table, swissmetro.published_tastenet(spec)))[1]
+    loss = losses(fit(table, published_tastenet(spec)))[1]
     assert loss <= published["tastenet_mean_of_100_runs"] + published["tastenet_sd_over_runs"]
 
 

@@ -5,10 +5,10 @@ import onnx
 import polars as pl
 import pytest
 
-from benchmarks.common import swissmetro
 from tastemix.models import fit
 
 from ..conftest import public_file
+from ..public_data import swissmetro
 from ..surveys import LONG, TRAITS, long_table, probabilities, run_standalone, spec, wide_table
 
 WIDE_TABLE = wide_table().with_columns(

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 from fastapi.testclient import TestClient
 
-from benchmarks.service import COMMAND
 from tastemix.api.app import create_app
 from tastemix.models import Model
 from tastemix.services.settings import Settings
 from tastemix.services.wiring import Services
 
+from ..processes import COMMAND
 from ..servers import Postgres, program
 from ..services.conftest import work_through
 from .asking import ask_model, ask_service

@@ -15,9 +15,9 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from benchmarks.service import COMMAND, Service, eventually
 from tastemix.models import Model, fit
 
+from ..processes import COMMAND, Service, eventually
 from ..servers import Postgres, program
 from ..surveys import LONG, TRAITS, long_table, spec, wide_table
 from .asking import ask_model, ask_service

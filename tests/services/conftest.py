@@ -3,7 +3,6 @@ import socket
 import pytest
 from fastapi.testclient import TestClient
 
-from benchmarks.service import Service
 from tastemix.api.app import create_app
 from tastemix.services.handlers.run import run_job
 from tastemix.services.jobs.leases import Lease
@@ -11,6 +10,7 @@ from tastemix.services.jobs.sweep import publish_due
 from tastemix.services.settings import Settings
 from tastemix.services.wiring import Services
 
+from ..processes import Service
 from ..servers import Postgres
 from ..surveys import spec, wide_table
 

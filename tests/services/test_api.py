@@ -6,7 +6,6 @@ import sys
 import onnxruntime
 import pytest
 
-from benchmarks.common import ROOT
 from tastemix.api import examples
 from tastemix.models import compare, fit, search
 from tastemix.services.handlers.run import run_job
@@ -14,6 +13,7 @@ from tastemix.services.jobs.leases import Lease
 from tastemix.services.jobs.sweep import publish_due
 
 from ..models.test_families import VARIANTS
+from ..paths import ROOT
 from ..surveys import TRAITS, spec, wide_table
 from .conftest import CSV, ROWS, finish, on_sqlite, refusal
 

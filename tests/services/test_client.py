@@ -14,12 +14,12 @@ import pytest
 from polars.testing import assert_frame_equal
 from typer.testing import CliRunner
 
-from benchmarks.service import Service
 from tastemix.cli.main import app
 from tastemix.client import Client, ServiceError, TastemixWarning
 from tastemix.models import FitError, fit
 
 from ..models.test_mistakes import SEPARATED
+from ..processes import Service
 from ..surveys import LONG, TRAITS, spec, wide_table
 
 TABLE = wide_table()

@@ -12,10 +12,10 @@ import polars as pl
 import psutil
 import pytest
 
-from benchmarks.common import ROOT
-from benchmarks.service import COMMAND, eventually, free_port
 from tastemix.client import Client, ServiceError
 
+from ..paths import ROOT
+from ..processes import COMMAND, eventually, free_port
 from ..servers import Postgres, Seaweed, program
 from ..surveys import LONG, long_table, spec, wide_table
 

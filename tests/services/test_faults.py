@@ -12,10 +12,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from benchmarks.service import eventually
 from tastemix.client import ServiceError
 from tastemix.models import fit
 
+from ..processes import eventually
 from ..servers import Postgres, Redis
 from ..surveys import spec, wide_table
 from .conftest import CSV, ROWS, refusal, upload

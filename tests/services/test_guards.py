@@ -16,11 +16,11 @@ import pyarrow as pa
 import xlsxwriter
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.service import eventually
 from tastemix.api import guard, lanes
 from tastemix.api.routes import summaries
 from tastemix.models import limits
 
+from ..processes import eventually
 from ..surveys import spec, wide_table
 from .conftest import CSV, ROWS, on_sqlite, refusal, upload
 

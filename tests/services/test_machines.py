@@ -9,10 +9,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from benchmarks.service import COMMAND, eventually
 from tastemix.cli.servers import migrated
 from tastemix.models import FitError
 
+from ..processes import COMMAND, eventually
 from ..surveys import spec, wide_table
 from .conftest import ROWS, refusal
 from .test_serve import ENDLESS, submit, wait

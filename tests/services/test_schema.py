@@ -5,8 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.common import ROOT
 from tastemix.api.examples import SPEC
+
+from ..paths import ROOT
 
 EXAMPLES = os.environ.get("TASTEMIX_TEST_SCHEMA_EXAMPLES", "8")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"

@@ -6,10 +6,9 @@ import shutil
 import signal
 import subprocess
 
-from benchmarks.common import ROOT
-from benchmarks.service import COMMAND, alive, eventually
-
 from ..conftest import public_file
+from ..paths import ROOT
+from ..processes import COMMAND, alive, eventually
 from ..surveys import spec
 from ..test_docs import follow
 from .conftest import CSV, upload

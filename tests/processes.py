@@ -1,4 +1,4 @@
-"""The `tastemix` command's servers as processes, for benchmarks and tests."""
+"""The `tastemix` command's servers as processes, for tests and benchmarks."""
 
 import os
 import signal
