@@ -154,8 +154,11 @@ def test_mixed_logit_on_default_draws_is_within_simulation_error(name, slack):
     for parameter, value in renamed(reference["coefficients"], names).items():
         found = model.manifest.parameters[parameter]
         assert found.estimate == pytest.approx(value, abs=(0.2 if slack < 2 else 2) * found.robust_std_error)
-    if name == "swissmetro_mixed_lognormal":  # this published error carries 3% of simulation error of its own
-        errors["b_time.sigma"] = integrated_errors(renamed(reference["coefficients"], names))["b_time.sigma"]
+    if name == "swissmetro_mixed_lognormal":  # this published error carries 4% of simulation error of its own
+        exact = integrated_errors(renamed(reference["coefficients"], names))
+        errors["b_time.sigma"] = exact["b_time.sigma"]
+        assert exact["b_time.sigma"] == pytest.approx(0.133, abs=5e-4)
+        assert exact == pytest.approx(errors, rel=0.006)  # the other four, which were simulated and rounded
     if reference["standard_error_type"] == "robust":
         assert estimates(model, "robust_std_error") == pytest.approx(errors, rel=0.03)
 
