@@ -5,6 +5,7 @@ from copy import deepcopy
 import numpy as np
 import onnxruntime
 import polars as pl
+from scipy.special import log_softmax, logsumexp
 
 from tastemix.models.estimation.choice_model import ChoiceModel
 from tastemix.models.families.base import Baseline
@@ -12,23 +13,52 @@ from tastemix.models.families.catalogue import FAMILIES
 from tastemix.models.links.logit import Logit
 
 MODES = ["bus", "car", "walk"]
+B_COST = -0.4
+CONSTANTS = [0, 0.5, -1]
 
 
 def wide_table(people=150, tasks=6, seed=0, spread=0.04):
+    """The usual survey. The time coefficient is normal, and stronger with a high income."""
+
+    def time_coefficients(random, income):
+        return -0.08 + spread * random.normal(size=len(income)) - 0.03 * (income == "high")
+
+    return survey(time_coefficients, people, tasks, seed)
+
+
+def survey(time_coefficients, people, tasks, seed=0):
+    """Simulate a wide table. `time_coefficients` takes a generator and each person's income, and draws their tastes."""
     random = np.random.default_rng(seed)
     rows = people * tasks
     income = random.choice(["low", "mid", "high"], people).repeat(tasks)
     age = random.integers(20, 70, people).repeat(tasks)
-    b_time = (-0.08 + spread * random.normal(size=people)).repeat(tasks) - 0.03 * (income == "high")
+    b_time = time_coefficients(random, income[::tasks]).repeat(tasks)
     time, cost = random.integers(10, 70, (rows, 3)), random.uniform(1, 8, (rows, 3)).round(2) * [1, 1, 0]
     has_car = random.random(rows) < 0.8
-    utility = b_time[:, None] * time - 0.4 * cost + [0, 0.5, -1] + random.gumbel(size=(rows, 3))
+    utility = b_time[:, None] * time + B_COST * cost + CONSTANTS + random.gumbel(size=(rows, 3))
     utility[~has_car, 1] = -np.inf
     columns = {"id": np.arange(people).repeat(tasks) + 1, "trip": np.tile(np.arange(tasks), people) + 1}
     columns |= {"income": income, "age": age, "has_car": has_car.astype(int)}
     columns |= {f"{mode}_time": time[:, slot] for slot, mode in enumerate(MODES)}
     columns |= {f"{mode}_cost": cost[:, slot] for slot, mode in enumerate(MODES[:2])}
     return pl.DataFrame(columns | {"mode": np.array(MODES)[utility.argmax(axis=1)]})
+
+
+def true_log_likelihood(table, time_coefficients, draws=500):
+    """Return the panel log-likelihood of a `survey` under the tastes that made it, in NumPy alone."""
+    time = table.select(f"{mode}_time" for mode in MODES).to_numpy()
+    cost = table.select("bus_cost", "car_cost", walk_cost=0.0).to_numpy()
+    without_time = B_COST * cost + CONSTANTS  # [N,J]
+    without_time[table["has_car"] == 0, 1] = -np.inf
+    chosen = [MODES.index(mode) for mode in table["mode"]]
+    _, first_task, person = np.unique(table["id"], return_index=True, return_inverse=True)
+
+    income = table["income"].to_numpy()[first_task]
+    b_time = time_coefficients(np.random.default_rng(1), income.repeat(draws)).reshape(-1, draws)  # [P,R]
+    utility = without_time[:, :, None] + time[:, :, None] * b_time[person, None, :]  # [N,J,R]
+    by_task = log_softmax(utility, axis=1)[np.arange(len(table)), chosen]  # [N,R]
+    by_person = np.add.reduceat(by_task, first_task)  # [P,R]
+    return logsumexp(by_person, axis=1, b=1 / draws).sum()
 
 
 def long_table(wide):

@@ -95,7 +95,7 @@ def test_every_family_has_a_variant():
     assert {written["family"] for written in VARIANTS.values()} == set(FAMILIES)
 
 
-def test_it_learns_the_truth(model):
+def test_it_converges_near_the_true_mean_value_of_time(model):
     assert model.manifest.diagnostics.converged is not False
     assert model.manifest.metrics["test"].rho_squared > 0.25
     assert model.vot(scale=60).overall.mean == pytest.approx(60 * 0.09 / 0.4, rel=0.2)
