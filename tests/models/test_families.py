@@ -1,5 +1,7 @@
 """What must hold for every family and every variant of one."""
 
+from typing import NamedTuple
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -8,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import poisson
 
 from tastemix.models import Model, Spec, TastemixError, fit
 from tastemix.models.estimation.export.graph import answer, default_inputs, export
@@ -37,6 +40,7 @@ from ..surveys import (
 
 TABLE = wide_table(people=500)
 FEW = TABLE[:120]
+BUS, CAR = MODES.index("bus"), MODES.index("car")
 TIME, SHORT = {"random": ["b_time"]}, {"steps": 60}
 TWO = {"random": ["b_time", "asc_car"]}
 MAPL = {"family": "mapl"} | SHORT
@@ -79,6 +83,21 @@ VARIANTS = {
 def fitted(variant, **estimation):
     estimation |= {"replicates": 3, "split": {"validation": 0.15, "test": 0.15}}
     return fit(TABLE, spec(characteristics=TRAITS, model=VARIANTS[variant], estimation=estimation))
+
+
+class ByDraw(NamedTuple):
+    utilities: np.ndarray  # [N,J,R]
+    probabilities: np.ndarray  # [N,J,R]
+    weights: np.ndarray  # [N,R], or one row for all tasks
+
+
+def by_draw(model, table):
+    """Run the graph on ONNX Runtime alone, so that no query has a part in the figures that it is checked against."""
+    choices = model.predict(table).choices
+    given = {name: getattr(choices, name) for name in ("attributes", "context", "available")}
+    outputs = ["base", "loadings", "factors", "probabilities_by_draw", "log_weights"]
+    base, loadings, factors, shares, log_weights = onnxruntime.InferenceSession(model.graph).run(outputs, given)
+    return ByDraw(base[..., None] + loadings @ factors, shares, np.exp(log_weights))
 
 
 @pytest.fixture(scope="module", params=VARIANTS)
@@ -133,12 +152,15 @@ def test_one_task_in_plain_python_is_the_same(model):
 def test_a_scenario_is_two_predictions_and_no_change_is_exactly_zero(model):
     same, rows = model.scenario(FEW, changes={"cost": "cost"}), FEW.with_columns(pl.col("car_cost") + 0.1)
     assert not any(same.change.totals.values())
-    toll = model.scenario(FEW, changes={"cost": {"car": "cost + 0.1"}})
+    threshold = 0.02  # a twentieth of the true cost coefficient, which is about the default
+    toll = model.scenario(FEW, changes={"cost": {"car": "cost + 0.1"}}, threshold=threshold)
     assert list(toll.scenario.totals.values()) == pytest.approx(probabilities(model, rows).sum(axis=0))
     if model.manifest.capabilities.logsum:
         assert (same.welfare.total, same.outcomes.share_unchanged) == (0, 1)
-        paid = 0.1 * (toll.base.totals["car"] + toll.scenario.totals["car"]) / 2  # the rule of a half
-        assert toll.welfare.total == pytest.approx(-paid, rel=1e-3 + 2 * (1 - toll.welfare.share_defined))
+        before, after = by_draw(model, FEW), by_draw(model, rows)
+        values_money = (after.utilities - before.utilities)[:, CAR] / 0.1 < -threshold  # [N,R]
+        paid = 0.1 * (before.probabilities + after.probabilities)[:, CAR] / 2  # the rule of a half
+        assert toll.welfare.total == pytest.approx(-(paid * values_money * before.weights).sum(), rel=1e-3)
     else:
         assert toll.welfare is None
         assert "no logsum" in toll.method
@@ -159,11 +181,16 @@ def test_simulated_choices(model):
     assert np.abs((shares - expected).mean(axis=0)).max() < 4 * 0.5 / len(crowd) ** 0.5
     assert ((shares - expected) ** 2).sum() < 1.5 * (expected * (1 - expected)).sum() / 200
     assert model.simulate(crowd[:999].reverse(), seed=3).frame()["choice"].reverse().equals(chosen[:999])
-    if model.manifest.capabilities.coefficients:  # where cheaper is better for all but the odd tail
+    if model.manifest.capabilities.coefficients:  # so a bus fare moves only the bus's utility
         cheaper = model.simulate(crowd.with_columns(pl.col("bus_cost") - 1), seed=3).frame()["choice"]
         moves = pl.DataFrame({"from": chosen, "to": cheaper}).filter(pl.col("from") != pl.col("to"))
         assert ((moves["to"] == "bus") | (moves["from"] == "bus")).all()
-        assert (moves["to"] == "bus").mean() >= 1 - 10 * model.coefficients().coefficients["b_cost"].share_positive
+        # Errors stay as they were, so each draw's people move one way: off the bus only if they like cost.
+        before, after = by_draw(model, FEW), by_draw(model, FEW.with_columns(pl.col("bus_cost") - 1))
+        rise = 200 * (after.probabilities - before.probabilities)[:, BUS] * before.weights  # [N,R], in people
+        for direction, movers in {"to": rise.clip(min=0).sum(), "from": -rise.clip(max=0).sum()}.items():
+            fewest, most = poisson.interval(0.9999, movers)
+            assert fewest <= (moves[direction] == "bus").sum() <= most
 
 
 def test_each_tasks_figures_are_those_of_a_summary_of_it(model):
@@ -192,7 +219,9 @@ def test_samples_follow_the_summary(model):
     found = model.coefficients(TABLE.head(1), draws=20_000)
     name = "b_time" if found.kind == "coefficients" else "time"
     samples, spread = np.array(found.samples["1"][name]), found.coefficients[name]
-    assert samples.mean() == pytest.approx(spread.mean, abs=spread.sd / 30 + 1e-12)
+    # This is under five standard errors of the mean. A spread beyond the survey's true one earns no more room.
+    assert samples.mean() == pytest.approx(spread.mean, abs=min(spread.sd, 0.04) / 30 + 1e-12)
+    assert samples.std() == pytest.approx(spread.sd, rel=0.05, abs=1e-4)
     if found.mixtures and (mixture := found.mixtures[0].coefficients[name]).distribution == "normal":
         assert np.dot(mixture.weights, mixture.means) == pytest.approx(spread.mean, rel=3e-3)
     elif found.mixtures:

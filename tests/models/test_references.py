@@ -113,6 +113,12 @@ def test_shares_and_values_of_time_match_mlogit():
     assert by_mode == pytest.approx(published["value_of_time_per_hour"], rel=1e-5)
 
 
+def published_errors(name):
+    """Return the standard errors that tolerances count in. A fit's own would give a worse fit more room."""
+    reference, _, _, names = translate(name)
+    return renamed(reference["standard_errors"], names)
+
+
 def on_published_draws(name):
     reference, table, spec, names = translate(name)
     spec["estimation"] = {"draws": reference["specification"]["draws"]["number"], "draw_type": "halton"}
@@ -133,9 +139,9 @@ def test_mixed_logit_reaches_the_published_optimum_or_a_better_one(name):
     assert model.manifest.diagnostics.converged
     assert log_likelihood(model) >= expected - 1e-3
     if log_likelihood(model) < expected + 1e-2:
+        errors = published_errors(name)
         for parameter, value in published.items():
-            found = model.manifest.parameters[parameter]
-            assert found.estimate == pytest.approx(value, abs=0.02 * found.std_error)
+            assert estimates(model)[parameter] == pytest.approx(value, abs=0.01 * errors[parameter])
 
 
 @pytest.mark.parametrize(
@@ -148,12 +154,12 @@ def test_mixed_logit_reaches_the_published_optimum_or_a_better_one(name):
 )
 def test_mixed_logit_on_default_draws_is_within_simulation_error(name, slack):
     reference, table, spec, names = translate(name)
-    model, errors = fit(table, spec), renamed(reference["standard_errors"], names)
+    model = fit(table, spec)
+    errors = published_errors(name)
     assert not model.manifest.warnings
     assert log_likelihood(model) == pytest.approx(reference["recomputed"][-1]["log_likelihood"], abs=slack)
     for parameter, value in renamed(reference["coefficients"], names).items():
-        found = model.manifest.parameters[parameter]
-        assert found.estimate == pytest.approx(value, abs=(0.2 if slack < 2 else 2) * found.robust_std_error)
+        assert estimates(model)[parameter] == pytest.approx(value, abs=(0.2 if slack < 2 else 2) * errors[parameter])
     if name == "swissmetro_mixed_lognormal":  # this published error carries 4% of simulation error of its own
         exact = integrated_errors(renamed(reference["coefficients"], names))
         errors["b_time.sigma"] = exact["b_time.sigma"]
@@ -187,9 +193,11 @@ def test_error_components():
     at_source = {"asc_sm.mu": published["asc_sm.mu"], "asc_sm.sigma": 0}  # its level is free; its spread sat on a bound
     model = fit(table, spec | {"fixed": at_source, "estimation": {"draws": 4096}})
     assert log_likelihood(model) == pytest.approx(reference["log_likelihood"], abs=10)
+    errors = published_errors("swissmetro_mixed_panel_error_components")
     for name in ("b_time.mu", "b_time.sigma", "b_cost", "asc_train.mu", "asc_car.mu"):
         found = model.manifest.parameters[name]
-        assert found.estimate == pytest.approx(published[name], abs=found.robust_std_error)
+        room = min(found.robust_std_error, 1.5 * errors[name])  # the published errors are BHHH, and mostly smaller
+        assert found.estimate == pytest.approx(published[name], abs=room)
 
 
 def swissmetro_classes(name, classes, fixed):
