@@ -49,12 +49,21 @@ def model(request):
     return under(Doubled(), suite.fitted, request.param)
 
 
-# Each test of the shared suite that takes only a fitted model runs here too, on the models above.
-globals().update(
-    (name, test)
+def arguments_of(test):
+    return set(inspect.signature(test).parameters)
+
+
+SHARED_TESTS = [
+    pytest.param(test, id=name, marks=getattr(test, "pytestmark", []))
     for name, test in vars(suite).items()
-    if name.startswith("test_") and set(inspect.signature(test).parameters) in ({"model"}, {"model", "tmp_path"})
-)
+    if name.startswith("test_") and arguments_of(test) in ({"model"}, {"model", "tmp_path"})
+]
+
+
+@pytest.mark.parametrize("test", SHARED_TESTS)
+def test_the_shared_suite_holds_under_another_link(model, test, request):
+    """Run each test of the shared suite that takes only a fitted model, on the models above."""
+    test(**{name: request.getfixturevalue(name) for name in arguments_of(test)})
 
 
 def test_doubled_utilities_halve_the_estimates():
