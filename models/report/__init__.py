@@ -1,1 +1,1 @@
-"""Self-contained HTML reports: no scripts, and nothing fetched."""
+"""Self-contained HTML reports, which run no scripts and fetch nothing."""

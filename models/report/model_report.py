@@ -1,14 +1,17 @@
-"""One model's report."""
+"""Ask a model about its training data, and lay the answers out as one page."""
 
 from typing import Any
 
+from markupsafe import Markup
+
 from ..errors import TooLargeError
-from ..queries.coefficients import CoefficientsQuery, coefficients
-from ..queries.elasticities import ElasticitiesQuery, elasticities
+from ..queries.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
+from ..queries.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
 from ..queries.parts.focus import Focus
-from ..queries.vot import VotQuery, value_of_time
+from ..queries.vot import RatioAnswer, VotQuery, value_of_time
 from ..serving.engine import Engine
 from ..spec.expressions import quote
+from ..stored.manifest import Manifest, Notice
 from . import charts
 from .page import render
 
@@ -16,66 +19,127 @@ _MOST_CHARTS = 12
 _MOST_GROUPS = 12
 _MOST_ALTERNATIVES = 12
 
+Grouping = str | dict[str, Any]  # It is one entry of a query's `by`.
+
 
 def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
-    manifest, attributes = engine.manifest, list(engine.capabilities.sensitivities)
+    manifest = engine.manifest
+    attributes = list(engine.capabilities.sensitivities)
     uncertainty = {"uncertainty": manifest.uncertainty is not None}
-    tastes = (
-        coefficients(engine, None, CoefficientsQuery.read(uncertainty))
-        if engine.capabilities.coefficients or attributes
-        else None
-    )
-    varying = {name: one for name, one in (tastes.coefficients if tastes else {}).items() if one.histogram}
-    options = focus.vot_options(attributes)
-    vot = value_of_time(engine, None, VotQuery.read(options | uncertainty)) if options else None
 
-    by_group = []
-    for name, cut in list(_cuts(engine).items())[:_MOST_CHARTS]:
-        if options:
-            found = value_of_time(engine, None, VotQuery.read(options | {"by": [cut]})).segments
-            by_group.append(charts.boxes(f"Value of time by {name}", {_level(one.group): one.overall for one in found}))
-        elif first := next(iter(varying), None):
-            found = coefficients(engine, None, CoefficientsQuery.read({"by": [cut]})).segments
-            by_group.append(
-                charts.boxes(f"{first} by {name}", {_level(one.group): one.coefficients[first] for one in found})
-            )
+    tastes = None
+    if engine.capabilities.coefficients or attributes:
+        tastes = coefficients(engine, None, CoefficientsQuery.read(uncertainty))
 
-    try:
-        asked = ({"attribute": name} | uncertainty for name in focus.elasticity_attributes(attributes))
-        responses = [elasticities(engine, None, ElasticitiesQuery.read(query)) for query in asked]
-    except TooLargeError:
-        responses = []
-    diagnostics, overall = manifest.diagnostics, vot.overall if vot else None
+    vot_options = focus.vot_options(attributes)
+    if vot_options:
+        vot = value_of_time(engine, None, VotQuery.read(vot_options | uncertainty))
+        by_group = _vot_by_group(engine, vot_options)
+    else:
+        vot = None
+        by_group = _taste_by_group(engine, tastes)
+
     return render(
         "model.html",
         title=title or manifest.spec.model.family,
         manifest=manifest,
-        warnings=list({notice.detail: notice for notice in manifest.warnings + (vot.warnings if vot else [])}.values()),
-        curve=charts.training_curve(diagnostics.curve, diagnostics.best_step) if diagnostics.best_step else None,
+        warnings=_warnings(manifest, vot),
+        curve=_training_curve(manifest),
         tastes=tastes,
-        densities=[
-            charts.density(name, one.histogram, one.median)
-            for name, one in list(varying.items())[:_MOST_CHARTS]
-            if one.histogram
-        ],
+        densities=_taste_densities(tastes),
         vot=vot,
-        vot_density=charts.density("Value of time across people", overall.histogram, overall.median, 8.6)
-        if overall and overall.histogram
-        else None,
+        vot_density=_vot_density(vot),
         by_group=by_group,
-        elasticities=responses,
+        elasticities=_elasticities(engine, focus.elasticity_attributes(attributes), uncertainty),
         most_alternatives=_MOST_ALTERNATIVES,
     )
 
 
-def _cuts(engine: Engine) -> dict[str, Any]:
-    """How to group people by each characteristic: by level, or in quarters."""
-    cuts: dict[str, Any] = {}
+def _warnings(manifest: Manifest, vot: RatioAnswer | None) -> list[Notice]:
+    """List the warnings of the fit and of the value of time, each once."""
+    notices = list(manifest.warnings)
+    if vot:
+        notices += vot.warnings
+    by_detail = {notice.detail: notice for notice in notices}
+    return list(by_detail.values())
+
+
+def _training_curve(manifest: Manifest) -> Markup | None:
+    diagnostics = manifest.diagnostics
+    if not diagnostics.best_step:
+        return None
+    return charts.training_curve(diagnostics.curve, diagnostics.best_step)
+
+
+def _taste_densities(tastes: CoefficientsAnswer | None) -> list[Markup]:
+    """Draw the coefficients that vary across people. Only those have a histogram."""
+    if tastes is None:
+        return []
+    densities = []
+    for name, spread in tastes.coefficients.items():
+        if spread.histogram and len(densities) < _MOST_CHARTS:
+            densities.append(charts.density(name, spread.histogram, spread.median))
+    return densities
+
+
+def _vot_density(vot: RatioAnswer | None) -> Markup | None:
+    if vot is None or vot.overall.histogram is None:
+        return None
+    title = "Value of time across people"
+    return charts.density(title, vot.overall.histogram, vot.overall.median, width=charts.FULL_WIDTH)
+
+
+def _vot_by_group(engine: Engine, vot_options: dict[str, Any]) -> list[Markup]:
+    """Draw the value of time against each characteristic."""
+    boxes = []
+    for characteristic, grouping in _groupings(engine):
+        answer = value_of_time(engine, None, VotQuery.read(vot_options | {"by": [grouping]}))
+        spreads = {_label(segment.group): segment.overall for segment in answer.segments}
+        boxes.append(charts.boxes(f"Value of time by {characteristic}", spreads))
+    return boxes
+
+
+def _taste_by_group(engine: Engine, tastes: CoefficientsAnswer | None) -> list[Markup]:
+    """Draw the first coefficient that varies across people against each characteristic."""
+    if tastes is None:
+        return []
+    varying = [name for name, spread in tastes.coefficients.items() if spread.histogram]
+    if not varying:
+        return []
+    coefficient = varying[0]
+    boxes = []
+    for characteristic, grouping in _groupings(engine):
+        answer = coefficients(engine, None, CoefficientsQuery.read({"by": [grouping]}))
+        spreads = {_label(segment.group): segment.coefficients[coefficient] for segment in answer.segments}
+        boxes.append(charts.boxes(f"{coefficient} by {characteristic}", spreads))
+    return boxes
+
+
+def _groupings(engine: Engine) -> list[tuple[str, Grouping]]:
+    """Say how to group people by each characteristic: a category by its levels, and a number in quarters."""
+    groupings: dict[str, Grouping] = {}
     for column in engine.inputs.context:
-        if column.characteristic and len(column.levels or []) <= _MOST_GROUPS:
-            cuts[column.name] = quote(column.name) if column.levels else {"column": column.name, "bins": 4}
-    return cuts
+        if not column.characteristic:
+            continue
+        if not column.levels:
+            groupings[column.name] = {"column": column.name, "bins": 4}
+        elif len(column.levels) <= _MOST_GROUPS:
+            groupings[column.name] = quote(column.name)
+    return list(groupings.items())[:_MOST_CHARTS]
 
 
-def _level(group: dict[str, Any]) -> str:
-    return str(next(iter(group.values())))
+def _label(group: dict[str, Any]) -> str:
+    (level,) = group.values()
+    return str(level)
+
+
+def _elasticities(engine: Engine, attributes: list[str], uncertainty: dict[str, bool]) -> list[ElasticitiesAnswer]:
+    """Return an answer for each attribute, or none at all where they would be too large."""
+    answers = []
+    for attribute in attributes:
+        query = ElasticitiesQuery.read({"attribute": attribute} | uncertainty)
+        try:
+            answers.append(elasticities(engine, None, query))
+        except TooLargeError:
+            return []
+    return answers

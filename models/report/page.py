@@ -5,11 +5,13 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..display.text import number
+from ..display.text import MISSING, number
 
 
 def percent(value: float | None) -> str:
-    return number(None) if value is None else f"{value:.1%}"
+    if value is None:
+        return MISSING
+    return f"{value:.1%}"
 
 
 _ENVIRONMENT = Environment(

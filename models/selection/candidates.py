@@ -1,6 +1,6 @@
-"""The models that a comparison fits, all on one split."""
+"""Choose the models that a comparison fits, all on one split."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -12,14 +12,22 @@ from ..spec.options.parametric import MixedLogitOptions, MnlOptions
 from ..spec.spec import Spec
 from ..training.prepare import prepare
 
-# (heterogeneity added so far, with the residual networks) to the model's label
+
+class Rung(NamedTuple):
+    """A rung of the ladder says what a model adds to the multinomial logit."""
+
+    heterogeneity: str  # It is "none", "systematic", or "random", which includes systematic.
+    non_linear: bool  # The residual networks make utility non-linear.
+
+
+# Each rung has the label of its model.
 LADDER = {
-    ("none", False): "mnl",
-    ("systematic", False): "tastenet",
-    ("random", False): "mdn_logit",
-    ("none", True): "mnl + residual",
-    ("systematic", True): "tastenet + residual",
-    ("random", True): "hybrid",
+    Rung("none", non_linear=False): "mnl",
+    Rung("systematic", non_linear=False): "tastenet",
+    Rung("random", non_linear=False): "mdn_logit",
+    Rung("none", non_linear=True): "mnl + residual",
+    Rung("systematic", non_linear=True): "tastenet + residual",
+    Rung("random", non_linear=True): "hybrid",
 }
 
 
@@ -40,11 +48,18 @@ class Candidates(Focus):
 
     @property
     def baseline(self) -> str:
-        """MAPL assumes least, so the others' conclusions are set beside its."""
-        return next((label for label, options in self.models.items() if options.family == "mapl"), "mapl")
+        """Return the label of MAPL. It assumes least, so the others' conclusions are set beside its."""
+        for label, options in self.models.items():
+            if options.family == "mapl":
+                return label
+        return "mapl"
 
     def specs(self) -> dict[str, Spec]:
-        models = {label: self._with_shifts(options) for label, options in self.models.items()} or self._default_models()
+        """Return each model's spec, by its label. Only the baseline pays for intervals."""
+        if self.models:
+            models = {label: self._with_shifts(options) for label, options in self.models.items()}
+        else:
+            models = self._default_models()
         models.setdefault(self.baseline, {"family": "mapl"})
         return {
             label: self.spec.varied(model, ["validation", "test"], with_replicates=label == self.baseline)
@@ -52,7 +67,10 @@ class Candidates(Focus):
         }
 
     def prepare(self, table: Any) -> set[Device]:
-        """The models that the user wrote must be sound; of the default ones, only the baseline. Gives their devices."""
+        """Check the models that must be sound, and return their devices.
+
+        Every model that the user wrote must be sound. Of the default ones, only the baseline must.
+        """
         devices: set[Device] = set()
         for label, spec in self.specs().items():
             if self.models or label == self.baseline:
@@ -61,29 +79,36 @@ class Candidates(Focus):
                 devices.add(training.device)
         return devices
 
-    def _with_shifts(self, options: Any) -> dict[str, Any]:
-        """Parametric baselines get means that are linear in the characteristics, unless they say otherwise."""
-        written = options.model_dump()
-        if isinstance(options, MnlOptions) and options.shifted is None and self.spec.characteristics:
-            written["shifted"] = list(getattr(options, "random", None) or self._varying() or []) or True
-        return written
-
-    def _varying(self) -> list[str] | None:
-        random = getattr(self.spec.model, "random", None)
-        return list(random) if random else None
-
     def _default_models(self) -> dict[str, dict[str, Any]]:
-        own, random = self.spec.model, {"random": self._varying()}
-        mixed = (
-            own if isinstance(own, MixedLogitOptions) else MixedLogitOptions.read({"family": "mixed_logit"} | random)
-        )
-        ladder = [
-            {"family": "mnl"},
-            {"family": "tastenet"} | random,
-            {"family": "mdn_logit"} | random,
-            {"family": "neural_net", "personal": False},
-            {"family": "tastenet", "residual": True} | random,
-            {"family": "hybrid"} | random,
-        ]
-        shifted = {"shifted mnl": self._with_shifts(MnlOptions(family="mnl"))} if self.spec.characteristics else {}
-        return dict(zip(LADDER.values(), ladder, strict=True)) | shifted | {"mixed_logit": self._with_shifts(mixed)}
+        """Return the `model` sections of the ladder and of the parametric baselines."""
+        random = _random_coefficients(self.spec.model)
+        models: dict[str, dict[str, Any]] = {
+            "mnl": {"family": "mnl"},
+            "tastenet": {"family": "tastenet", "random": random},
+            "mdn_logit": {"family": "mdn_logit", "random": random},
+            "mnl + residual": {"family": "neural_net", "personal": False},
+            "tastenet + residual": {"family": "tastenet", "residual": True, "random": random},
+            "hybrid": {"family": "hybrid", "random": random},
+        }
+        if self.spec.characteristics:
+            models["shifted mnl"] = self._with_shifts(MnlOptions(family="mnl"))
+
+        mixed_logit = self.spec.model
+        if not isinstance(mixed_logit, MixedLogitOptions):
+            mixed_logit = MixedLogitOptions.read({"family": "mixed_logit", "random": random})
+        models["mixed_logit"] = self._with_shifts(mixed_logit)
+        return models
+
+    def _with_shifts(self, options: AnyOptions) -> dict[str, Any]:
+        """Give a parametric model means that are linear in the characteristics, unless it says otherwise."""
+        section = options.model_dump()
+        if isinstance(options, MnlOptions) and options.shifted is None and self.spec.characteristics:
+            random = _random_coefficients(options) or _random_coefficients(self.spec.model)
+            section["shifted"] = True if random is None else random  # True shifts them all.
+        return section
+
+
+def _random_coefficients(options: AnyOptions) -> list[str] | None:
+    """Return the coefficients that a `model` section names as random, or None if it names none."""
+    random = getattr(options, "random", None)
+    return list(random) if random else None

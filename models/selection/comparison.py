@@ -14,7 +14,7 @@ from .candidates import LADDER, Candidates
 from .decomposition import Decomposition, decompose
 from .paired import Difference, paired
 
-_MATERIAL = 0.15  # a relative difference that would change a decision
+_MATERIAL = 0.15  # A relative difference of this size would change a decision.
 
 
 class Figure(Record):
@@ -23,7 +23,7 @@ class Figure(Record):
 
 
 class Assessment(Record):
-    """What one model says."""
+    """An assessment holds what one model says."""
 
     model: dict[str, Any]
     """Its `model` section, to fit it again."""
@@ -38,7 +38,7 @@ class Assessment(Record):
 
 class Scored(Record):
     assessment: Assessment
-    by_cluster: list[float]  # the test log-likelihood
+    by_cluster: list[float]  # It holds the test log-likelihood of each cluster.
 
 
 class Flag(Record):
@@ -61,50 +61,71 @@ class Comparison(Record):
         return comparison_frame(self.model_dump())
 
     def report(self, title: str = "Comparison") -> Html:
-        """A self-contained HTML page."""
-        from ..report.comparison_report import comparison_report  # Matplotlib is slow to import
+        """Return a self-contained HTML page."""
+        from ..report import charts, page  # Matplotlib is slow to import.
 
-        return Html(comparison_report(self, title))
+        histograms = {label: model.vot_histogram for label, model in self.models.items() if model.vot_histogram}
+        densities = charts.densities("Value of time across people", histograms) if histograms else None
+        return Html(page.render("comparison.html", title=title, comparison=self, vot_densities=densities))
 
 
 def combine(candidates: Candidates, results: dict[str, Scored], failures: dict[str, str]) -> Comparison:
+    """Compare the models that were fitted. `failures` gives the reason for each of the others."""
     baseline = candidates.baseline
     if baseline in failures:
         raise FitError("baseline_failed", f"The baseline '{baseline}' failed: {failures[baseline]}")
-    scores = {label: np.array(result.by_cluster) for label, result in results.items()}
-    if len(scores[baseline]) < 2:
+    log_likelihoods = {label: np.array(result.by_cluster) for label, result in results.items()}
+    if len(log_likelihoods[baseline]) < 2:
         raise FitError("empty_split", "A comparison needs at least two test people or clusters.")
-    models = {label: result.assessment for label, result in results.items()}
-    for label, assessment in models.items():
-        assessment.against_baseline = paired(scores[label] - scores[baseline])
-    has_ladder = not candidates.models and set(LADDER.values()) <= set(scores)
+
+    models = {}
+    for label, result in results.items():
+        gain = paired(log_likelihoods[label] - log_likelihoods[baseline])
+        models[label] = result.assessment.model_copy(update={"against_baseline": gain})
+
+    has_ladder = not candidates.models and all(label in results for label in LADDER.values())
+    flags = [_flag(figure, models, baseline) for figure in models[baseline].figures]
     return Comparison(
         baseline=baseline,
-        best=max(scores, key=lambda label: scores[label].sum()),
+        best=max(log_likelihoods, key=lambda label: log_likelihoods[label].sum()),
         models=models,
         failures=failures,
-        decomposition=decompose(scores) if has_ladder else None,
-        flags=[flag for name in models[baseline].figures if (flag := _flag(name, models, baseline))],
+        decomposition=decompose(log_likelihoods) if has_ladder else None,
+        flags=[flag for flag in flags if flag is not None],
     )
 
 
-def _flag(name: str, models: dict[str, Assessment], baseline: str) -> Flag | None:
-    """Models whose figure is materially off the baseline's, and outside its interval."""
-    base = models[baseline].figures[name]
-    if base.value is None:
+def _flag(figure: str, models: dict[str, Assessment], baseline: str) -> Flag | None:
+    """Flag the models whose figure is materially off the baseline's, and outside its interval."""
+    reference = models[baseline].figures[figure]
+    if reference.value is None:
         return None
-    low, high = base.interval or (base.value, base.value)
-    low, high = min(low, base.value - _MATERIAL * abs(base.value)), max(high, base.value + _MATERIAL * abs(base.value))
-    values = {label: one.figures[name].value for label, one in models.items() if name in one.figures}
-    apart = {label: value for label, value in values.items() if value is not None and not low <= value <= high}
+    margin = _MATERIAL * abs(reference.value)
+    low, high = reference.interval or (reference.value, reference.value)
+    low = min(low, reference.value - margin)
+    high = max(high, reference.value + margin)
+
+    apart = {}
+    for label, model in models.items():
+        value = model.figures[figure].value if figure in model.figures else None
+        if value is not None and not low <= value <= high:
+            apart[label] = value
     if not apart:
         return None
+
+    credible = [label for label in apart if _may_match_baseline(models[label])]
+    if credible:
+        verdict = f"The test people do not prefer {baseline} to {', '.join(credible)}, so the data cannot settle it."
+    else:
+        verdict = f"The test people clearly prefer {baseline} to each of these."
     listed = ", ".join(f"{value:.3g} in {label}" for label, value in apart.items())
-    credible = [label for label in apart if (gap := models[label].against_baseline) and gap.interval[1] >= 0]
-    verdict = (
-        f"The test people do not prefer {baseline} to {', '.join(credible)}, so the data cannot settle it."
-        if credible
-        else f"The test people clearly prefer {baseline} to each of these."
-    )
-    detail = f"The {name} depends on the assumption: {base.value:.3g} in {baseline}, but {listed}. {verdict}"
-    return Flag(figure=name, models=list(apart), detail=detail)
+    detail = f"The {figure} depends on the assumption: {reference.value:.3g} in {baseline}, but {listed}. {verdict}"
+    return Flag(figure=figure, models=list(apart), detail=detail)
+
+
+def _may_match_baseline(model: Assessment) -> bool:
+    """Say whether the interval of the model's gain over the baseline reaches zero."""
+    if model.against_baseline is None:
+        return False
+    _, highest_gain = model.against_baseline.interval
+    return highest_gain >= 0

@@ -5,10 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from ..stored.manifest import Record
-from .candidates import LADDER
+from .candidates import LADDER, Rung
 from .paired import Difference, paired
 
 _HETEROGENEITY = ("none", "systematic", "random")
+_LEAST_GAIN_SHARE = 0.01  # In the weights, a gain counts as at least this share of the total.
+
+Gains = dict[str, np.ndarray]  # It holds each source's gain by cluster, in the order in which they are added.
 
 
 class Source(Record):
@@ -33,33 +36,48 @@ class Decomposition(Record):
     )
 
 
-def decompose(scores: dict[str, np.ndarray]) -> Decomposition:
-    """`scores` has each ladder model's test log-likelihood, by cluster."""
-    orders = [_steps(scores, place) for place in range(3)]
-    total = paired(scores[LADDER["random", True]] - scores[LADDER["none", False]])
-    floor = max(0.01 * abs(total.estimate), np.finfo(float).eps)
-    tails = (np.cumsum([gain.sum() for gain in reversed(steps.values())])[:2] for steps in orders)
-    weights = np.array([1 / tail.clip(min=floor).prod() for tail in tails])
-    weights /= weights.sum()
-    gains = {name: paired(weights @ [steps[name] for steps in orders]) for name in orders[0]}
-    positive = sum(max(gain.estimate, 0) for gain in gains.values())
-    sources = {
-        name: Source(
-            gain=gain,
-            share=max(gain.estimate, 0) / positive if total.interval[0] > 0 else None,
-            by_order=[steps[name].sum() for steps in orders],
-        )
-        for name, gain in gains.items()
-    }
-    return Decomposition.model_validate({"total": total, "order_weights": weights.tolist()} | sources)
+def decompose(log_likelihoods: dict[str, np.ndarray]) -> Decomposition:
+    """Share out the gain, given the test log-likelihood by cluster of each model on the ladder."""
+    bottom = LADDER[Rung("none", non_linear=False)]
+    top = LADDER[Rung("random", non_linear=True)]
+    total = paired(log_likelihoods[top] - log_likelihoods[bottom])
+
+    orders = [_gains_in_order(log_likelihoods, place) for place in range(len(_HETEROGENEITY))]
+    weights = _order_weights(orders, total.estimate)
+    mean_gains = {source: paired(weights @ [gains[source] for gains in orders]) for source in orders[0]}
+
+    lowest_total, _ = total.interval
+    positive_total = sum(max(gain.estimate, 0) for gain in mean_gains.values())
+    sources = {}
+    for source, gain in mean_gains.items():
+        share = max(gain.estimate, 0) / positive_total if lowest_total > 0 else None
+        by_order = [gains[source].sum() for gains in orders]
+        sources[source] = Source(gain=gain, share=share, by_order=by_order)
+    return Decomposition(
+        total=total,
+        systematic=sources["systematic"],
+        random=sources["random"],
+        non_linear=sources["non_linear"],
+        order_weights=weights.tolist(),
+    )
 
 
-def _steps(scores: dict[str, np.ndarray], place: int) -> dict[str, np.ndarray]:
-    """What each source adds, in order, when non-linearity comes after `place` of the others."""
-    path = [(level, False) for level in _HETEROGENEITY[: place + 1]] + [
-        (level, True) for level in _HETEROGENEITY[place:]
-    ]
-    return {
-        "non_linear" if before[0] == after[0] else after[0]: scores[LADDER[after]] - scores[LADDER[before]]
-        for before, after in pairwise(path)
-    }
+def _gains_in_order(log_likelihoods: dict[str, np.ndarray], place: int) -> Gains:
+    """Return what each source adds when non-linearity comes after `place` of the others."""
+    linear_rungs = [Rung(level, non_linear=False) for level in _HETEROGENEITY[: place + 1]]
+    non_linear_rungs = [Rung(level, non_linear=True) for level in _HETEROGENEITY[place:]]
+    gains = {}
+    for before, after in pairwise(linear_rungs + non_linear_rungs):
+        source = "non_linear" if after.non_linear != before.non_linear else after.heterogeneity
+        gains[source] = log_likelihoods[LADDER[after]] - log_likelihoods[LADDER[before]]
+    return gains
+
+
+def _order_weights(orders: list[Gains], total_gain: float) -> np.ndarray:
+    """Return Feldman's weights, which are proportional to 1 / (gain of the last step x gain of the last two)."""
+    least_gain = max(_LEAST_GAIN_SHARE * abs(total_gain), np.finfo(float).eps)
+    weights = np.empty(len(orders))
+    for place, gains in enumerate(orders):
+        _, second, last = (gain.sum() for gain in gains.values())
+        weights[place] = 1 / (max(last, least_gain) * max(last + second, least_gain))
+    return weights / weights.sum()

@@ -1,4 +1,4 @@
-"""The fits behind a search and a comparison. Workers call them one by one; `search` and `compare` run them all."""
+"""Run the fits behind a search and a comparison. Workers run them one by one; `search` and `compare` run them all."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..model import Model
 from ..queries.parts.focus import Focus
 from ..spec.files import SpecSource, read_spec
 from ..spec.spec import Spec
+from ..summaries.distribution import Spread
 from .candidates import Candidates
 from .comparison import Assessment, Comparison, Figure, Scored, combine
 from .search import Search, Trial
@@ -23,61 +24,99 @@ _MOST_ALTERNATIVES = 12
 
 
 def validation_loss(table: Any, spec: Spec, on_progress: Listener | None = None) -> float:
+    """Fit a spec, and return its negative log-likelihood on the validation people, per unit of weight."""
     manifest = fit(table, spec, on_progress, warn=False).manifest
-    if manifest.diagnostics.converged is False:
+    if manifest.diagnostics.converged is False:  # None is not a failure.
         raise FitError("not_converged", manifest.warnings[0].detail)
-    return -manifest.metrics["validation"].log_likelihood / manifest.metrics["validation"].weight
+    validation = manifest.metrics["validation"]
+    return -validation.log_likelihood / validation.weight
 
 
 def assess(table: Any, spec: Spec, focus: Focus, on_progress: Listener | None = None) -> Scored:
+    """Fit one model of a comparison, and gather the figures that are set beside the others'."""
     model, by_cluster = fit_with_scores(table, spec, on_progress)
-    manifest, figures, histogram = model.manifest, {}, None
-    attributes, uncertainty = list(manifest.capabilities.sensitivities), manifest.uncertainty is not None
-    if options := focus.vot_options(attributes):
-        vot = model.vot(**options, uncertainty=uncertainty).overall
-        histogram = vot.histogram
-        for field, name in _VOT_FIGURES.items():
-            figures[name] = Figure(value=getattr(vot, field), interval=(vot.intervals or {}).get(field))
+    manifest = model.manifest
+    attributes = list(manifest.capabilities.sensitivities)
+    uncertainty = manifest.uncertainty is not None
+
+    figures: dict[str, Figure] = {}
+    vot_histogram = None
+    vot_options = focus.vot_options(attributes)
+    if vot_options:
+        vot = model.vot(**vot_options, uncertainty=uncertainty).overall
+        vot_histogram = vot.histogram
+        figures |= _vot_figures(vot)
     for attribute in focus.elasticity_attributes(attributes):
-        found = model.elasticities(attribute=attribute, uncertainty=uncertainty)
-        for name, row in list(found.elasticities.items())[:_MOST_ALTERNATIVES]:
-            interval = found.intervals["elasticities"][name][name] if found.intervals else None
-            figures[f"own {attribute} elasticity of {name}"] = Figure(value=row[name], interval=interval)
+        figures |= _own_elasticities(model, attribute, uncertainty=uncertainty)
+
     assessment = Assessment(
         model=spec.model.model_dump(mode="json", exclude_defaults=True),
         metrics=manifest.metrics,
         warnings=[notice for notice in manifest.warnings if notice.code != "unused_characteristics"],
         figures=figures,
-        vot_histogram=histogram,
+        vot_histogram=vot_histogram,
     )
     return Scored(assessment=assessment, by_cluster=by_cluster["test"].tolist())
 
 
+def _vot_figures(vot: Spread) -> dict[str, Figure]:
+    intervals = vot.intervals or {}
+    return {
+        name: Figure(value=getattr(vot, field), interval=intervals.get(field)) for field, name in _VOT_FIGURES.items()
+    }
+
+
+def _own_elasticities(model: Model, attribute: str, *, uncertainty: bool) -> dict[str, Figure]:
+    answer = model.elasticities(attribute=attribute, uncertainty=uncertainty)
+    figures = {}
+    for alternative in list(answer.elasticities)[:_MOST_ALTERNATIVES]:
+        value = answer.elasticities[alternative][alternative]
+        interval = answer.intervals["elasticities"][alternative][alternative] if answer.intervals else None
+        figures[f"own {attribute} elasticity of {alternative}"] = Figure(value=value, interval=interval)
+    return figures
+
+
 def search(table: Any, spec: SpecSource, **options: Any) -> tuple[Model, list[Trial]]:
-    """The winner, and every trial. The options are those of a `search` job."""
-    table, plan, done = loaded(table), Search.read({"spec": read_spec(spec)} | options), []
-    while proposed := plan.next_round(done):
-        for changes in proposed:
-            try:
-                done.append(Trial(options=changes, validation_loss=validation_loss(table, plan.spec_for(changes))))
-            except TastemixError as error:
-                done.append(Trial(options=changes, error=error.detail))
-    return fit(table, plan.winner(done)), done
+    """Return the winning model and every trial. The options are those of a `search` job."""
+    table = loaded(table)
+    plan = Search.read({"spec": read_spec(spec)} | options)
+    trials: list[Trial] = []
+    while proposed := plan.next_round(trials):
+        trials += [_run_trial(table, plan, changes) for changes in proposed]
+    return fit(table, plan.winner(trials)), trials
+
+
+def _run_trial(table: Any, plan: Search, changes: dict[str, Any]) -> Trial:
+    try:
+        loss = validation_loss(table, plan.spec_for(changes))
+    except TastemixError as error:
+        return Trial(options=changes, error=error.detail)
+    return Trial(options=changes, validation_loss=loss)
 
 
 def compare(table: Any, spec: SpecSource, on_progress: Listener | None = None, **options: Any) -> Comparison:
-    """The options are those of a `compare` job."""
-    table, candidates = loaded(table), Candidates.read({"spec": read_spec(spec)} | options)
+    """Fit several models on one split, and compare them. The options are those of a `compare` job."""
+    table = loaded(table)
+    candidates = Candidates.read({"spec": read_spec(spec)} | options)
     candidates.prepare(table)
-    specs, results, failures = candidates.specs(), {}, {}
-    for number, (label, varied) in enumerate(specs.items()):
+    specs = candidates.specs()
 
-        def report(share: float, _: str, number: int = number, label: str = label) -> None:
-            if on_progress:
-                on_progress((number + share) / len(specs), label)
-
+    results = {}
+    failures = {}
+    for number, (label, candidate) in enumerate(specs.items()):
+        listener = _listener_for_one_fit(on_progress, label, fits_done=number, fits=len(specs))
         try:
-            results[label] = assess(table, varied, candidates, report)
+            results[label] = assess(table, candidate, candidates, listener)
         except TastemixError as error:
             failures[label] = error.detail
     return combine(candidates, results, failures)
+
+
+def _listener_for_one_fit(on_progress: Listener | None, label: str, fits_done: int, fits: int) -> Listener:
+    """Report one fit's progress as a part of the whole comparison's."""
+
+    def report(share: float, _stage: str) -> None:
+        if on_progress:
+            on_progress((fits_done + share) / fits, label)
+
+    return report

@@ -1,4 +1,4 @@
-"""The difference between two models' log-likelihoods on the same people."""
+"""Estimate the difference between two models' log-likelihoods on the same people."""
 
 import numpy as np
 import scipy
@@ -14,6 +14,9 @@ class Difference(Record):
 
 
 def paired(by_cluster: np.ndarray) -> Difference:
-    count, total = len(by_cluster), float(by_cluster.sum())
-    reach = scipy.special.stdtrit(count - 1, (1 + LEVEL) / 2) * by_cluster.std(ddof=1) * np.sqrt(count)
-    return Difference(estimate=total, interval=(total - reach, total + reach))
+    """Sum the clusters' differences in log-likelihood, with Student's t interval for a sum of independent terms."""
+    clusters = len(by_cluster)
+    total = float(by_cluster.sum())
+    t_quantile = scipy.special.stdtrit(clusters - 1, (1 + LEVEL) / 2)
+    half_width = t_quantile * by_cluster.std(ddof=1) * np.sqrt(clusters)
+    return Difference(estimate=total, interval=(total - half_width, total + half_width))

@@ -1,4 +1,4 @@
-"""Random or TPE search over a family's options, judged on the validation people. It plans; others fit."""
+"""Plan a random or TPE search over a family's options, judged on the validation people. Others do the fits."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -19,8 +19,9 @@ _DEFAULT_SPACE: dict[str, list[Any]] = {
     "classes": [2, 3, 4, 5],
     "order": [2, 4, 6, 8],
 }
-_ROUND = 4  # TPE trials that run at once, before their scores guide the next
-_TRIES = 100  # to draw a combination that has not been tried
+_TPE_ROUND = 4  # So many TPE trials run at once, before their losses guide the next.
+_TRIES = 100  # A sampler gets so many tries for each trial, to find a combination that is new.
+_SEEDS = 2**32
 
 
 class Trial(Record):
@@ -39,8 +40,9 @@ class Search(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        options = type(self.spec.model).model_fields
-        self.space = self.space or {name: values for name, values in _DEFAULT_SPACE.items() if name in options}
+        if not self.space:
+            options = type(self.spec.model).model_fields
+            self.space = {name: values for name, values in _DEFAULT_SPACE.items() if name in options}
         if not self.space or "family" in self.space:
             raise ValueError(
                 "space: give options of this family, each with a list of values. To vary the family, compare."
@@ -56,44 +58,55 @@ class Search(Section):
         return self
 
     def spec_for(self, options: dict[str, Any], final: bool = False) -> Spec:
-        """Only the final fit pays for uncertainty."""
-        return self.spec.varied(self.spec.model.model_dump() | options, ["validation"], with_replicates=final)
+        """Return the spec with these options changed. Only the final fit pays for uncertainty."""
+        model = self.spec.model.model_dump() | options
+        return self.spec.varied(model, ["validation"], with_replicates=final)
 
     def next_round(self, done: list[Trial]) -> list[dict[str, Any]]:
-        """The options to try next; none once the search is over. The same history gives the same round."""
-        import optuna  # slow to import, and only a worker needs it
+        """Return the options to try next, or none once the search is over. The same history gives the same round."""
+        from .suggestions import suggestions  # Optuna is slow to import, and only a worker needs it.
 
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        seed = (self.spec.estimation.seed + len(done)) % 2**32
-        samplers = [optuna.samplers.TPESampler(n_startup_trials=_ROUND, seed=seed)] if self.method == "tpe" else []
-        grid: Any = {
-            name: optuna.distributions.CategoricalDistribution(range(len(values)))
-            for name, values in self.space.items()
-        }
-        study = optuna.create_study()
-        for trial in done:
-            if trial.options and trial.validation_loss is not None:
-                positions = {name: self.space[name].index(value) for name, value in trial.options.items()}
-                study.add_trial(
-                    optuna.trial.create_trial(params=positions, distributions=grid, value=trial.validation_loss)
-                )
+        size = self._round_size(len(done))
+        history = [
+            (trial.options, trial.validation_loss)
+            for trial in done
+            if trial.options and trial.validation_loss is not None
+        ]
+        stream = suggestions(
+            self.space,
+            history,
+            use_tpe=self.method == "tpe",
+            startup_trials=_TPE_ROUND,
+            tries=_TRIES * size,
+            seed=(self.spec.estimation.seed + len(done)) % _SEEDS,
+        )
 
-        left = min(self.trials, 1 + math.prod(map(len, self.space.values()))) - len(done)
-        size = min(left, _ROUND) if self.method == "tpe" else left
-        tried, found = [trial.options for trial in done], [] if done else [{}]
-        for sampler in [*samplers, optuna.samplers.RandomSampler(seed)]:  # TPE may keep repeating itself
-            study.sampler = sampler
-            for _ in range(_TRIES * size):
-                if len(found) >= size:
-                    break
-                options = {name: self.space[name][position] for name, position in study.ask(grid).params.items()}
-                found += [options] if options not in tried + found else []
-        return found
+        tried = [trial.options for trial in done]
+        proposed: list[dict[str, Any]] = []
+        if not done:
+            proposed.append({})  # The first trial is the spec as it was written.
+        while len(proposed) < size:
+            options = next(stream, None)
+            if options is None:
+                break
+            if options not in tried and options not in proposed:
+                proposed.append(options)
+        return proposed
+
+    def _round_size(self, trials_done: int) -> int:
+        combinations = math.prod(len(values) for values in self.space.values())
+        all_trials = min(self.trials, 1 + combinations)  # The spec as written is one more.
+        trials_left = all_trials - trials_done
+        if self.method == "tpe":
+            return min(trials_left, _TPE_ROUND)
+        return trials_left
 
     def winner(self, done: list[Trial]) -> Spec:
-        scored = [
-            (trial.validation_loss, number) for number, trial in enumerate(done) if trial.validation_loss is not None
-        ]
-        if not scored:
+        """Return the spec of the trial with the least loss. Of equals, the earliest wins."""
+        losses = {
+            number: trial.validation_loss for number, trial in enumerate(done) if trial.validation_loss is not None
+        }
+        if not losses:
             raise FitError("no_trial_succeeded", f"Every trial failed. The first said: {done[0].error}")
-        return self.spec_for(done[min(scored)[1]].options, final=True)
+        best = min(losses, key=lambda number: losses[number])
+        return self.spec_for(done[best].options, final=True)
