@@ -1,4 +1,4 @@
-"""From a file to an answer. Each command imports what it needs when it runs, so that `--help` is instant."""
+"""These commands lead from a file to an answer. Each imports what it needs as it runs, so `--help` is instant."""
 
 import json
 import re
@@ -15,6 +15,7 @@ from .outcome import MISTAKE, NOT_CLEAN, as_typed, given, refuse_to_overwrite, r
 commands = Typer()
 
 _SHOWN_TASKS = 20
+_SHOWN_ALTERNATIVES = 20
 _OUTPUT_FORMATS = {".csv": "csv", ".parquet": "parquet"}
 
 
@@ -25,7 +26,8 @@ def _backend(server: str | None) -> Any:
 
 
 def _model_name(spec: Path) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", spec.stem).strip("_.-") or "model"
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", spec.stem).strip("_.-")
+    return name or "model"
 
 
 def _warn(notices: list[dict[str, str]]) -> None:
@@ -33,13 +35,31 @@ def _warn(notices: list[dict[str, str]]) -> None:
         say(f"Warning: {notice['detail']}", aside=True)
 
 
-def _show_check(found: dict[str, Any]) -> None:
-    for error in found["errors"]:
+def _doubts(warnings: list[dict[str, str]]) -> list[dict[str, str]]:
+    """Keep the warnings that a fit is not to be trusted."""
+    return [warning for warning in warnings if warning["code"] in DOUBTS]
+
+
+def _show_check(checked: dict[str, Any]) -> None:
+    for error in checked["errors"]:
         say(f"Error: {error['detail']}", aside=True)
-    _warn(found["warnings"])
-    if found["ok"]:
-        counts = ", ".join(f"{name} {count:,}" for name, count in list(found["choices"].items())[:_SHOWN_TASKS])
-        say(f"The spec fits the table: {found['tasks']:,} choices by {found['people']:,} people ({counts}).")
+    _warn(checked["warnings"])
+    if checked["ok"]:
+        shown = list(checked["choices"].items())[:_SHOWN_ALTERNATIVES]
+        counts = ", ".join(f"{name} {count:,}" for name, count in shown)
+        say(f"The spec fits the table: {checked['tasks']:,} choices by {checked['people']:,} people ({counts}).")
+
+
+def _attribute_options(time: str | None, cost: str | None) -> list[str]:
+    """Return the options that a report needs to find attributes that are not called time and cost."""
+    if not (time and cost):
+        return []
+    options = []
+    if time != "time":
+        options += ["--attribute", time]
+    if cost != "cost":
+        options += ["--cost", cost]
+    return options
 
 
 @commands.command()
@@ -55,33 +75,39 @@ def init(
     from .. import models
 
     with reporting(as_json):
-        out = out or Path(f"{file.name.partition('.')[0] or 'spec'}.yaml")
-        refuse_to_overwrite(out, replace and out.resolve() != file.resolve())
+        if out is None:
+            stem = file.name.partition(".")[0] or "spec"
+            out = Path(f"{stem}.yaml")
+        _check_output_path(out, file, replace)
         table = models.read_table(file)
         draft = models.draft(table)
         written = json.dumps(draft.spec, indent=2) + "\n" if out.suffix.lower() == ".json" else draft.yaml()
         out.write_text(written, encoding="utf-8")
-        found = models.check(table, draft.spec).model_dump(mode="json")
+        checked = models.check(table, draft.spec).model_dump(mode="json")
         if as_json:
-            say_json({"path": str(out), "spec": draft.spec, "notes": draft.notes, "check": found})
+            say_json({"path": str(out), "spec": draft.spec, "notes": draft.notes, "check": checked})
             return
-        say(f"Wrote {out}, a draft for a {draft.spec['data'].get('layout', 'wide')} table. Read it before you fit.")
+        layout = draft.spec["data"].get("layout", "wide")
+        say(f"Wrote {out}, a draft for a {layout} table. Read it before you fit.")
         for field, note in draft.notes.items():
             say(f"Check data.{field}: {note}")
-        _show_check(found)
+        _show_check(checked)
         say(f"Next: {as_typed('tastemix', 'fit', str(file), str(out))}")
-        time, cost = draft.attribute_like("time"), draft.attribute_like("cost")
-        names = ["--attribute", time] * (time != "time") + ["--cost", cost] * (cost != "cost") if time and cost else []
-        say(f"Then: {as_typed('tastemix', 'report', f'{_model_name(out)}-model', *names)}")
+        folder = f"{_model_name(out)}-model"
+        options = _attribute_options(draft.attribute_like("time"), draft.attribute_like("cost"))
+        say(f"Then: {as_typed('tastemix', 'report', folder, *options)}")
 
 
 @commands.command()
 def check(file: TableFile, spec: SpecFile, server: Server = None, as_json: AsJson = False) -> None:
     """Find every mistake in a table and its spec, without fitting."""
     with reporting(as_json):
-        found = _backend(server).check(file, spec)
-        say_json(found) if as_json else _show_check(found)
-    sys.exit(0 if found["ok"] else MISTAKE)
+        checked = _backend(server).check(file, spec)
+        if as_json:
+            say_json(checked)
+        else:
+            _show_check(checked)
+    sys.exit(0 if checked["ok"] else MISTAKE)
 
 
 @commands.command()
@@ -99,10 +125,15 @@ def fit(
     """Fit a model and keep it."""
     with reporting(as_json):
         backend = _backend(server)
-        model = backend.fit(file, spec, name or _model_name(spec) + ("" if server else "-model"), replace)
+        if not name:
+            name = _model_name(spec) if server else f"{_model_name(spec)}-model"
+        model = backend.fit(file, spec, name, replace)
         manifest = backend.describe(model)
-        say_json(manifest) if as_json else say(f"{backend.summary(model)}\n\nSaved as {model}.")
-    sys.exit(NOT_CLEAN if any(one["code"] in DOUBTS for one in manifest["warnings"]) else 0)
+        if as_json:
+            say_json(manifest)
+        else:
+            say(f"{backend.summary(model)}\n\nSaved as {model}.")
+    sys.exit(NOT_CLEAN if _doubts(manifest["warnings"]) else 0)
 
 
 @commands.command()
@@ -119,28 +150,39 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Fit several families on one split, and set their conclusions side by side."""
-    from ..models.display.frames import comparison_frame
-    from ..models.display.text import text_table
     from ..models.spec.files import read_spec
 
     with reporting(as_json):
         if out:
             _check_report_path(out, replace)
-        own = read_spec(spec).get("model") or {}
-        models = {name: own if own.get("family") == name else {"family": name} for name in family or []}
+        written = read_spec(spec).get("model") or {}
+        models = {}
+        for name in family or []:
+            models[name] = written if written.get("family") == name else {"family": name}
         options = given(attribute=attribute, cost=cost, scale=scale, models=models)
-        found, report = _backend(server).compare(file, spec, options)
+        comparison, report = _backend(server).compare(file, spec, options)
         if out:
             report.save(out)
         if as_json:
-            say_json(found)
-            return
-        frame = comparison_frame(found)
-        say(text_table(frame.select(name for name in frame.columns if "elasticity" not in name.lower())))
-        say(f"\nThe best on test people is {found['best']}. Gains are over {found['baseline']}, with 90% intervals.")
-        _warn([{"detail": f"{label} failed: {reason}"} for label, reason in found["failures"].items()] + found["flags"])
-        for label, model in found["models"].items():
-            _warn([{"detail": f"{label}: {one['detail']}"} for one in model["warnings"] if one["code"] in DOUBTS])
+            say_json(comparison)
+        else:
+            _show_comparison(comparison)
+
+
+def _show_comparison(comparison: dict[str, Any]) -> None:
+    from ..models.display.frames import comparison_frame
+    from ..models.display.text import text_table
+
+    frame = comparison_frame(comparison)
+    say(text_table(frame.select(name for name in frame.columns if "elasticity" not in name.lower())))
+    best = comparison["best"]
+    say(f"\nThe best on test people is {best}. Gains are over {comparison['baseline']}, with 90% intervals.")
+    for label, reason in comparison["failures"].items():
+        say(f"Warning: {label} failed: {reason}", aside=True)
+    _warn(comparison["flags"])
+    for label, model in comparison["models"].items():
+        for doubt in _doubts(model["warnings"]):
+            say(f"Warning: {label}: {doubt['detail']}", aside=True)
 
 
 @commands.command()
@@ -161,18 +203,20 @@ def predict(
         if out and out.suffix.lower() not in _OUTPUT_FORMATS:
             raise InputError("invalid_field", "--out must end in .csv or .parquet.")
         if out:
-            refuse_to_overwrite(out, replace and out.resolve() != file.resolve())
+            _check_output_path(out, file, replace)
         frame = _backend(server).predict(model, file, given(filter=filter))
         if out:
+            write = WRITERS[_OUTPUT_FORMATS[out.suffix.lower()]]
             with out.open("wb") as target:
-                WRITERS[_OUTPUT_FORMATS[out.suffix.lower()]]([frame], target)
-            say_json({"path": str(out), "rows": frame.height}) if as_json else say(
-                f"Wrote {frame.height:,} rows to {out}."
-            )
+                write([frame], target)
+            if as_json:
+                say_json({"path": str(out), "rows": frame.height})
+            else:
+                say(f"Wrote {frame.height:,} rows to {out}.")
         elif as_json:
             sys.stdout.write(frame.write_json() + "\n")
         else:
-            say(text_table(frame.head(_SHOWN_TASKS), 3))
+            say(text_table(frame.head(_SHOWN_TASKS), digits=3))
             if frame.height > _SHOWN_TASKS:
                 say(f"... and {frame.height - _SHOWN_TASKS:,} more. For them all, give --out or --json.")
 
@@ -193,19 +237,27 @@ def vot(
     as_json: AsJson = False,
 ) -> None:
     """How the value of time is spread over people."""
-    from ..models.display.frames import answer_frame
-    from ..models.display.text import text_table
-
     with reporting(as_json):
         options = given(attribute=attribute, cost=cost, cost_of=cost_of, by=by, filter=filter, weight=weight)
         answer = _backend(server).vot(model, data, options | {"scale": scale, "uncertainty": uncertainty})
         if as_json:
             say_json(answer)
-            return
-        tables = [answer | {"segments": []}, *[answer] * bool(answer["segments"])]
-        blocks = [text_table(answer_frame("vot", one).drop("sd", "p25", "p75", "weight"), 3) for one in tables]
-        say("\n\n".join(text for text in [*blocks, answer["method"], answer["uncertainty"]] if text))
-        _warn(answer["warnings"])
+        else:
+            _show_vot(answer)
+
+
+def _show_vot(answer: dict[str, Any]) -> None:
+    from ..models.display.frames import answer_frame
+    from ..models.display.text import text_table
+
+    whole_population = answer | {"segments": []}
+    frames = [answer_frame("vot", whole_population)]
+    if answer["segments"]:
+        frames.append(answer_frame("vot", answer))
+    blocks = [text_table(frame.drop("sd", "p25", "p75", "weight"), digits=3) for frame in frames]
+    blocks += [answer["method"], answer["uncertainty"]]
+    say("\n\n".join(block for block in blocks if block))
+    _warn(answer["warnings"])
 
 
 @commands.command()
@@ -225,8 +277,17 @@ def report(
     """Write one HTML page with a model's estimates, tastes, value of time and elasticities."""
     with reporting(as_json):
         _check_report_path(out, replace)
-        _backend(server).report(model, data, given(attribute=attribute, cost=cost, scale=scale)).save(out)
-        say_json({"path": str(out)}) if as_json else say(f"Wrote {out}.")
+        page = _backend(server).report(model, data, given(attribute=attribute, cost=cost, scale=scale))
+        page.save(out)
+        if as_json:
+            say_json({"path": str(out)})
+        else:
+            say(f"Wrote {out}.")
+
+
+def _check_output_path(out: Path, table: Path, replace: bool) -> None:
+    """Refuse to overwrite the table that is being read, even with --replace."""
+    refuse_to_overwrite(out, replace and out.resolve() != table.resolve())
 
 
 def _check_report_path(out: Path, replace: bool) -> None:

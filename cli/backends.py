@@ -1,7 +1,8 @@
-"""Where a command's work is done: in this process, or by a service. Both give the routes' JSON."""
+"""A command's work is done in this process, or by a service. Both give the routes' JSON."""
 
 import hashlib
 import json
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +17,7 @@ from ..models.display.text import Html, Text
 from ..models.errors import InputError
 from .outcome import refuse_to_overwrite
 
-_SOURCE_FILE = "source.json"  # in a model's folder: where its training data is, since the folder holds none of it
+_SOURCE_FILE = "source.json"  # It says where a model's training data is, since the folder holds none of it.
 _MODEL_FILES = {"model.onnx", "manifest.json", "replicates.npy", _SOURCE_FILE}
 _DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", ".directory"}  # A file manager leaves them in any folder.
 
@@ -26,19 +27,22 @@ class Local:
         return models.check(file, spec).model_dump(mode="json")
 
     def fit(self, file: Path, spec: Path, name: str, replace: bool) -> str:
-        folder, content = Path(name), file.read_bytes()
+        folder = Path(name)
+        content = file.read_bytes()
         refuse_to_overwrite(folder, replace)
         if folder.exists() and not _holds_only_a_model(folder):
             raise InputError("exists", f"{folder} holds more than a model, so it is not replaced.")
         folder.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder.parent) as scratch, progress_bar() as show:
-            table, written = models.read_table(content), models.Spec.read(models.read_spec(spec))
-            models.fit(table, written, show, warn=False).save(new := Path(scratch, "model"))
+            table = models.read_table(content)
+            checked_spec = models.Spec.read(models.read_spec(spec))
+            staged = Path(scratch, "model")
+            models.fit(table, checked_spec, show, warn=False).save(staged)
             source = {"path": str(file.resolve()), "sha256": hashlib.sha256(content).hexdigest()}
-            (new / _SOURCE_FILE).write_text(json.dumps(source))
+            (staged / _SOURCE_FILE).write_text(json.dumps(source))
             if folder.exists():  # Windows refuses while a file is open, and the old model is then still whole.
                 folder.rename(Path(scratch, "replaced"))
-            new.rename(folder)
+            staged.rename(folder)
         return name
 
     def compare(self, file: Path, spec: Path, options: Json) -> tuple[Json, Html]:
@@ -63,14 +67,12 @@ class Local:
 
     def _load(self, name: str, training: Path | None = None) -> "models.Model":
         if not Path(name, "manifest.json").is_file():
-            raise InputError(
-                "model_not_found", f"{name} is not a model's folder. For a service's model, give --server."
-            )
-        tables: list[pl.DataFrame] = []
+            detail = f"{name} is not a model's folder. For a service's model, give --server."
+            raise InputError("model_not_found", detail)
 
+        @cache
         def training_table() -> pl.DataFrame:
-            tables[:] = tables or [models.read_table(training or _training_data(Path(name)))]
-            return tables[0]
+            return models.read_table(training or _training_data(Path(name)))
 
         return models.Model.from_files(lambda file: Path(name, file).read_bytes(), training_table)
 
@@ -84,13 +86,15 @@ def _holds_only_a_model(folder: Path) -> bool:
 
 
 def _training_data(folder: Path) -> bytes:
-    source = json.loads((folder / _SOURCE_FILE).read_text()) if (folder / _SOURCE_FILE).exists() else None
-    if source and Path(source["path"]).is_file():
+    """Read the file that the model was fitted to, if it is still there and unchanged."""
+    if not (folder / _SOURCE_FILE).exists():
+        raise InputError("no_rows", "The model's training data is unknown. Name a table with --data.")
+    source = json.loads((folder / _SOURCE_FILE).read_text())
+    if Path(source["path"]).is_file():
         content = Path(source["path"]).read_bytes()
         if hashlib.sha256(content).hexdigest() == source["sha256"]:
             return content
-    where = f"{source['path']} has moved or changed since the fit" if source else "The model's training data is unknown"
-    raise InputError("no_rows", f"{where}. Name a table with --data.")
+    raise InputError("no_rows", f"{source['path']} has moved or changed since the fit. Name a table with --data.")
 
 
 class Remote:
@@ -107,7 +111,8 @@ class Remote:
 
     def compare(self, file: Path, spec: Path, options: Json) -> tuple[Json, Html]:
         job = self._run(file, kind="compare", spec=spec, name="comparison", **options)
-        return job["result"], Html(self.client.connection.send("GET", f"/jobs/{quote(job['id'])}/report").text)
+        report = self.client.connection.send("GET", f"/jobs/{quote(job['id'])}/report")
+        return job["result"], Html(report.text)
 
     def describe(self, name: str) -> Json:
         return self.client.model(name).describe()
@@ -127,7 +132,8 @@ class Remote:
         return self.client.model(name).report(**options)
 
     def _run(self, file: Path, **request: Any) -> Json:
-        return self.client.wait(self.client.submit(dataset=self.client.upload(file), **request)["id"])
+        job = self.client.submit(dataset=self.client.upload(file), **request)
+        return self.client.wait(job["id"])
 
 
 def backend(server: str | None) -> Local | Remote:

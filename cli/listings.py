@@ -1,5 +1,6 @@
-"""What a service holds."""
+"""These commands list what a service holds."""
 
+from datetime import datetime
 from itertools import islice
 from typing import Annotated, Any
 
@@ -13,17 +14,43 @@ commands = Typer()
 
 Limit = Annotated[int, Option(min=1, help="How many to list.")]
 
+_JOB_COLUMNS = ["id", "kind", "name", "status", "progress", "model", "created_at", "stage"]
+_MODEL_COLUMNS = ["model", "family", "aliases", "created_at"]
 
-def _show(items: list[dict[str, Any]], columns: list[str]) -> None:
+
+def _show(items: list[dict[str, Any]], columns: list[str], as_json: bool) -> None:
+    if as_json:
+        say_json(items)
+        return
+
     import polars as pl
 
     from ..models.display.text import text_table
 
-    def cell(value: Any) -> str:
-        return f"{value:.0%}" if isinstance(value, float) else ", ".join(value) if isinstance(value, list) else value
+    if not items:
+        say("None.")
+        return
+    cells = {column: [_cell(column, item[column]) for item in items] for column in columns}
+    say(text_table(pl.DataFrame(cells)))
 
-    rows = [item | {"created_at": item["created_at"][:19].replace("T", " ") + " UTC"} for item in items]
-    say(text_table(pl.DataFrame({name: [cell(row[name]) for row in rows] for name in columns})) if rows else "None.")
+
+def _cell(column: str, value: Any) -> str | None:
+    if column == "created_at":
+        return f"{datetime.fromisoformat(value):%Y-%m-%d %H:%M:%S} UTC"
+    if isinstance(value, float):
+        return f"{value:.0%}"
+    if isinstance(value, list):
+        return ", ".join(value)
+    return value
+
+
+def _show_job(job: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        say_json(job)
+        return
+    _show([job], _JOB_COLUMNS, as_json=False)
+    if job["error"]:
+        say(job["error"]["detail"])
 
 
 @commands.command()
@@ -40,18 +67,17 @@ def jobs(
     from ..client import Client
 
     with reporting(as_json), Client(server) as client:
-        if id:
-            found = [client.cancel(id) if cancel else client.wait(id) if wait else client.job(id)]
-        elif cancel or wait:
-            raise InputError("invalid_field", "Give the id of the job.")
+        if not id:
+            if cancel or wait:
+                raise InputError("invalid_field", "Give the id of the job.")
+            newest = list(islice(client.listed("/jobs", status=status), limit))
+            _show(newest, _JOB_COLUMNS, as_json)
+        elif cancel:
+            _show_job(client.cancel(id), as_json)
+        elif wait:
+            _show_job(client.wait(id), as_json)
         else:
-            found = list(islice(client.listed("/jobs", status=status), limit))
-        if as_json:
-            say_json(found[0] if id else found)
-            return
-        _show(found, ["id", "kind", "name", "status", "progress", "model", "created_at", "stage"])
-        if id and found[0]["error"]:
-            say(found[0]["error"]["detail"])
+            _show_job(client.job(id), as_json)
 
 
 @commands.command()
@@ -72,10 +98,12 @@ def models(
                 model.set_alias(alias)
             if as_json:
                 say_json(model.describe())
+            elif alias:
+                say(f"{alias} points to {ref}.")
             else:
-                say(f"{alias} points to {ref}." if alias else model.summary())
+                say(model.summary())
             return
         if alias:
             raise InputError("invalid_field", "Give the version that the alias should point to, such as name:3.")
-        found = list(islice(client.listed("/models"), limit))
-        say_json(found) if as_json else _show(found, ["model", "family", "aliases", "created_at"])
+        versions = list(islice(client.listed("/models"), limit))
+        _show(versions, _MODEL_COLUMNS, as_json)

@@ -1,4 +1,4 @@
-"""Running the service."""
+"""These commands run the service."""
 
 import sys
 from datetime import UTC, datetime
@@ -35,7 +35,8 @@ def gateway(port: Port = 8000, data_dir: DataDir = None, host: Host = None, proc
     """Start only the gateway."""
     from .servers import may_listen, migrated, run_gateway
 
-    run_gateway(may_listen(migrated(**given(data_dir=data_dir, host=host, processes=processes))), port)
+    services = migrated(**given(data_dir=data_dir, host=host, processes=processes))
+    run_gateway(may_listen(services), port)
 
 
 @commands.command()
@@ -45,8 +46,9 @@ def worker(data_dir: DataDir = None) -> None:
     from ..worker.starting import StartError
     from .servers import migrated
 
+    services = migrated(**given(data_dir=data_dir))
     try:
-        run_worker(migrated(**given(data_dir=data_dir)).settings)
+        run_worker(services.settings)
     except StartError as error:
         sys.exit(str(error))
 
@@ -69,7 +71,8 @@ def create_key(
     from .servers import migrated
 
     with reporting():
-        say(migrated(**given(data_dir=data_dir)).keys.create(name, scope))
+        services = migrated(**given(data_dir=data_dir))
+        say(services.keys.create(name, scope))
 
 
 @keys.command("list")
@@ -77,12 +80,18 @@ def list_keys(data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """The keys that work."""
     from .servers import migrated
 
-    live = [key for key in migrated(**given(data_dir=data_dir)).keys.all() if key.revoked_at is None]
-    rows = [
-        {"name": key.name, "scope": key.scope, "created": f"{datetime.fromtimestamp(key.created_at, UTC):%F}"}
-        for key in live
-    ]
-    say_json(rows) if as_json else say("\n".join("  ".join(row.values()) for row in rows) or "None.")
+    services = migrated(**given(data_dir=data_dir))
+    rows = []
+    for key in services.keys.all():
+        if key.revoked_at is None:
+            created = datetime.fromtimestamp(key.created_at, UTC)
+            rows.append({"name": key.name, "scope": key.scope, "created": f"{created:%F}"})
+    if as_json:
+        say_json(rows)
+    elif rows:
+        say("\n".join("  ".join(row.values()) for row in rows))
+    else:
+        say("None.")
 
 
 @keys.command("revoke")
@@ -91,4 +100,5 @@ def revoke_key(name: KeyName, data_dir: DataDir = None) -> None:
     from .servers import migrated
 
     with reporting():
-        migrated(**given(data_dir=data_dir)).keys.revoke(name)
+        services = migrated(**given(data_dir=data_dir))
+        services.keys.revoke(name)

@@ -1,4 +1,4 @@
-"""What a command prints, and its exit code."""
+"""Print a command's results and errors, and choose its exit code."""
 
 import json
 import shlex
@@ -14,7 +14,10 @@ import typer
 
 from ..models.errors import FitError, InputError, TastemixError, TastemixWarning
 
-MISTAKE, NOT_CLEAN, UNAVAILABLE = 1, 3, 4  # 2 is for a wrong command line
+MISTAKE = 1  # Typer takes 2, for a wrong command line.
+NOT_CLEAN = 3
+UNAVAILABLE = 4
+_MISTAKE_STATUSES = (404, 409, 413, 422)
 EXIT_CODES = (
     "Exit codes: 0 done; 1 a mistake in the table, the spec or the question; 2 a wrong command line; "
     "3 the fit failed or is not to be trusted; 4 the service or a file could not be used."
@@ -43,7 +46,12 @@ def refuse_to_overwrite(path: Path, replace: bool) -> None:
 
 
 def given(**options: Any) -> dict[str, Any]:
+    """Keep the options that the user gave."""
     return {name: value for name, value in options.items() if value not in (None, [])}
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"Warning: {message}", aside=True)
 
 
 @contextmanager
@@ -52,7 +60,7 @@ def reporting(as_json: bool = False) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", TastemixWarning)
-            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", aside=True)
+            warnings.showwarning = _show_warning
             yield
     except BrokenPipeError:
         raise
@@ -65,6 +73,8 @@ def reporting(as_json: bool = False) -> Iterator[None]:
 
 
 def _exit_code(error: TastemixError) -> int:
-    if isinstance(error, InputError) or getattr(error, "status", None) in (404, 409, 413, 422):
+    if isinstance(error, InputError) or getattr(error, "status", None) in _MISTAKE_STATUSES:
         return MISTAKE
-    return NOT_CLEAN if isinstance(error, FitError) else UNAVAILABLE
+    if isinstance(error, FitError):
+        return NOT_CLEAN
+    return UNAVAILABLE

@@ -21,12 +21,13 @@ _STOP_SECONDS = 10
 
 
 def migrated(**options: Any) -> Services:
-    """The services, once their database is up to date. The options override the environment."""
+    """Return the services, once their database is up to date. The options override the environment."""
     try:
         services = Services(Settings(**options))
         services.database.migrate()
     except ValidationError as error:
-        sys.exit("\n".join(f"TASTEMIX_{str(one['loc'][0]).upper()}: {one['msg']}" for one in error.errors()))
+        mistakes = [f"TASTEMIX_{str(mistake['loc'][0]).upper()}: {mistake['msg']}" for mistake in error.errors()]
+        sys.exit("\n".join(mistakes))
     except CommandError as error:
         sys.exit(f"The database was written by a newer release of tastemix. Upgrade it. ({error})")
     except ArgumentError:
@@ -44,6 +45,7 @@ def migrated(**options: Any) -> Services:
 
 
 def may_listen(services: Services) -> Settings:
+    """Return the settings, or exit if they would open the service to others while no key works."""
     if not services.settings.on_loopback and all(key.revoked_at for key in services.keys.all()):
         sys.exit(
             f"Anybody who can reach {services.settings.host} could use the service, so it needs an API key first. "
@@ -53,10 +55,14 @@ def may_listen(services: Services) -> Settings:
     return services.settings
 
 
+def _exit_cleanly(*_: object) -> None:
+    sys.exit(0)
+
+
 def run_gateway(settings: Settings, port: int) -> None:
     configure_logging(settings.log_level)
     logging.getLogger("uvicorn.error").setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # uvicorn raises it again once it has shut down
+    signal.signal(signal.SIGTERM, _exit_cleanly)  # Uvicorn raises the signal again once it has shut down.
     with TemporaryDirectory() as counts:
         os.environ.update(settings.environment())
         for stray in ("PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"):  # Another program's counts are there.

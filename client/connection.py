@@ -1,4 +1,4 @@
-"""HTTP with retries. Every request is safe to repeat: a job's carries an idempotency key."""
+"""Send HTTP requests, with retries. Every request is safe to repeat: a job's carries an idempotency key."""
 
 import re
 import time
@@ -12,7 +12,11 @@ import orjson
 from ..models.errors import Problem, TastemixError
 
 _TRY_AGAIN = (429, 502, 503, 504)
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5
+_FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE_SECONDS = 5
+_LONGEST_PAUSE_IF_NEVER_REACHED = 1  # A service that has never answered is more likely absent than restarting.
+_TIMEOUT = httpx.Timeout(600, connect=5)
+_LOOPBACK = re.compile(r"localhost|127[.0-9]+|::1")
 
 
 class ServiceError(TastemixError):
@@ -25,15 +29,13 @@ class ServiceError(TastemixError):
 
 class Connection:
     def __init__(self, url: str, key: str | None, retry_seconds: float) -> None:
-        url, headers = (
-            url if "://" in url else f"http://{url}",
-            {"Authorization": f"Bearer {key.strip()}"} if key else {},
-        )
-        local = re.fullmatch(r"localhost|127[.0-9]+|::1", httpx.URL(url).host)  # which no proxy can reach
-        self._http = httpx.Client(
-            base_url=url, headers=headers, timeout=httpx.Timeout(600, connect=5), trust_env=not local
-        )
-        self._retry_seconds, self._reached = retry_seconds, False
+        if "://" not in url:
+            url = f"http://{url}"
+        headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        is_local = _LOOPBACK.fullmatch(httpx.URL(url).host)  # No proxy can reach a local service.
+        self._http = httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT, trust_env=not is_local)
+        self._retry_seconds = retry_seconds
+        self._ever_reached = False
 
     def close(self) -> None:
         self._http.close()
@@ -46,21 +48,24 @@ class Connection:
         if body is not None:
             request["content"] = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
             request["headers"] = request.get("headers", {}) | {"Content-Type": "application/json"}
-        deadline, pause = time.monotonic() + self._retry_seconds, _FIRST_PAUSE
+        deadline = time.monotonic() + self._retry_seconds
+        pause = _FIRST_PAUSE_SECONDS
         while True:
             try:
                 reply = self._http.send(self._http.build_request(method, path, **request), stream=stream)
-                self._reached = True
+                self._ever_reached = True
                 if reply.is_success:
                     return reply
-                error, passing = _refusal(reply), reply.status_code in _TRY_AGAIN
+                error = _refusal(reply)
+                worth_retrying = reply.status_code in _TRY_AGAIN
             except httpx.TransportError as cause:
                 detail = f"Cannot reach tastemix at {self._http.base_url} ({cause!r}). Is 'tastemix serve' running?"
-                error, passing = ServiceError(None, "unreachable", detail), self._reached or pause < 1
-            if not passing or time.monotonic() + pause > deadline:
+                error = ServiceError(None, "unreachable", detail)
+                worth_retrying = self._ever_reached or pause < _LONGEST_PAUSE_IF_NEVER_REACHED
+            if not worth_retrying or time.monotonic() + pause > deadline:
                 raise error
             time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     @contextmanager
     def download(self, path: str) -> Iterator[Iterator[bytes]]:
@@ -74,9 +79,8 @@ class Connection:
 def _refusal(reply: httpx.Response) -> ServiceError:
     reply.read()
     if reply.headers.get("content-type") != "application/problem+json":
-        return ServiceError(
-            reply.status_code, "not_tastemix", f"{reply.url} answered {reply.status_code}: {reply.text[:200]}"
-        )
+        detail = f"{reply.url} answered {reply.status_code}: {reply.text[:200]}"
+        return ServiceError(reply.status_code, "not_tastemix", detail)
     problem = reply.json()
-    problems = [Problem(one["code"], one["detail"]) for one in problem["errors"]]
+    problems = [Problem(error["code"], error["detail"]) for error in problem["errors"]]
     return ServiceError(reply.status_code, problem["code"], problem["detail"], problems)

@@ -3,7 +3,7 @@
 import io
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 import orjson
@@ -13,25 +13,25 @@ from ..models.display.frames import Json, Route, answer_frame, parameters_frame
 from ..models.display.text import Html, Text, summary
 from ..models.errors import warn_of
 from .connection import ServiceError
+from .jobs import JobClient
 from .tables import Frames, Table, as_polars, is_id, kind_of, returned
-
-if TYPE_CHECKING:
-    from .client import Client
 
 _ARROW = "application/vnd.apache.arrow.stream"
 
 
 class RemoteModel:
-    def __init__(self, client: "Client", ref: str, frames: Frames | None) -> None:
-        self.ref, self._client = ref, client
+    def __init__(self, client: JobClient, ref: str, frames: Frames | None) -> None:
+        self.ref = ref
+        self._client = client
+        self._connection = client.connection
         self._frames: Frames | None = frames
-        self._connection, self._path = client.connection, f"/models/{quote(ref, safe='')}"
+        self._path = f"/models/{quote(ref, safe='')}"
 
     def __repr__(self) -> str:
         return f"RemoteModel({self.ref!r})"
 
     def ask(self, route: str, table: Table = None, **options: Any) -> Json:
-        """The whole reply of a route, such as `vot`."""
+        """Return the whole reply of a route, such as `vot`."""
         return self._connection.json("POST", f"/{quote(route, safe='')}", self._body(table, options))
 
     def predict(self, table: Table, **options: Any) -> Any:
@@ -56,16 +56,18 @@ class RemoteModel:
         return self._summarised("scenario", table, options)
 
     def calibrate(self, table: Table = None, **options: Any) -> "RemoteModel":
-        """Registers a new version, and returns it."""
+        """Register a calibrated version, and return it."""
         population = {} if table is None else {"dataset": self._client.upload(table)}
-        job = self._client.wait(self._client.submit(kind="calibrate", model=self.ref, **population, **options)["id"])
+        submitted = self._client.submit(kind="calibrate", model=self.ref, **population, **options)
+        job = self._client.wait(submitted["id"])
         return RemoteModel(self._client, job["model"], self._frames)
 
     def batch(self, table: Table, path: str | Path, query: str = "predict", **options: Any) -> Path:
         """Have the workers answer for every task, and save their file: CSV if `path` ends so, else Parquet."""
         request = {"model": self.ref, "dataset": self._client.upload(table), "query": query} | options
-        form = "csv" if Path(path).suffix.lower() == ".csv" else "parquet"
-        job = self._client.wait(self._client.submit(kind="batch", format=form, **request)["id"])
+        file_format = "csv" if Path(path).suffix.lower() == ".csv" else "parquet"
+        submitted = self._client.submit(kind="batch", format=file_format, **request)
+        job = self._client.wait(submitted["id"])
         warn_of(job["result"]["warnings"])
         return self._client.download(job["id"], path)
 
@@ -80,17 +82,17 @@ class RemoteModel:
     def summary(self) -> Text:
         manifest = self.describe()
         capabilities = manifest["capabilities"]
-        exact = RemoteModel(self._client, manifest["model"], None)
-        return summary(
-            manifest,
-            exact.ask("coefficients") if capabilities["coefficients"] or capabilities["sensitivities"] else None,
-        )
+        tastes = None
+        if capabilities["coefficients"] or capabilities["sensitivities"]:
+            exact_version = RemoteModel(self._client, manifest["model"], frames=None)  # An alias may have moved.
+            tastes = exact_version.ask("coefficients")
+        return summary(manifest, tastes)
 
     def report(self, **options: Any) -> Html:
         return Html(self._connection.send("GET", f"{self._path}/report", params=options).text)
 
     def standalone(self) -> bytes:
-        """An ONNX file that takes the table's own columns."""
+        """Return an ONNX file that takes the table's own columns."""
         return self._connection.send("GET", f"{self._path}/onnx", params={"inputs": "columns"}).content
 
     def set_alias(self, alias: str) -> None:
@@ -100,8 +102,10 @@ class RemoteModel:
 
     def _body(self, table: Table, options: Json) -> Json:
         body = {"model": self.ref} | options
-        if table is not None:
-            body |= {"dataset": table} if is_id(table) else {"rows": _rows(table)}
+        if is_id(table):
+            body["dataset"] = table
+        elif table is not None:
+            body["rows"] = _rows(table)
         if body.get("history") is not None:
             body["history"] = _rows(body["history"])
         return body
@@ -112,21 +116,24 @@ class RemoteModel:
         return returned(answer_frame(route, answer), kind_of(table) or self._frames)
 
     def _by_task(self, route: str, table: Table, options: Json) -> Any:
+        """Ask for an answer to each task, as Arrow. The table goes as Arrow too, unless the body must be JSON."""
         if is_id(table) or isinstance(table, list) or options.get("history") is not None:
             reply = self._connection.send("POST", f"/{route}", self._body(table, options), headers={"Accept": _ARROW})
         else:
-            as_polars(table).write_ipc_stream(content := io.BytesIO(), compression="lz4")
+            content = io.BytesIO()
+            as_polars(table).write_ipc_stream(content, compression="lz4")
             fields = {name: value for name, value in self._body(None, options).items() if value is not None}
             reply = self._connection.send(
                 "POST", f"/{route}", content=content.getvalue(), params=fields, headers={"Content-Type": _ARROW}
             )
         if "Tastemix-Warnings" not in reply.headers:
-            raise ServiceError(
-                reply.status_code, "not_tastemix", "The reply lacks its headers. Does a proxy drop them?"
-            )
+            detail = "The reply lacks its headers. Does a proxy drop them?"
+            raise ServiceError(reply.status_code, "not_tastemix", detail)
         warn_of(json.loads(reply.headers["Tastemix-Warnings"]))
         return returned(pl.read_ipc_stream(reply.content), kind_of(table) or self._frames)
 
 
 def _rows(table: Table) -> Any:
-    return table if isinstance(table, list) else orjson.Fragment(as_polars(table).write_json())
+    if isinstance(table, list):
+        return table
+    return orjson.Fragment(as_polars(table).write_json())

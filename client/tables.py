@@ -1,4 +1,4 @@
-"""Tables on their way to the service and back."""
+"""Convert tables on their way to the service and back."""
 
 import io
 import re
@@ -10,7 +10,7 @@ import polars as pl
 from ..models.data.columns import as_frame, loaded
 
 Frames = Literal["pandas", "polars"]
-Table = Any  # a pandas or polars frame, a list of rows, a file's path, or a dataset's id
+Table = Any  # It is a pandas or polars frame, a list of rows, a file's path, or a dataset's id
 
 
 def is_id(table: Table) -> bool:
@@ -18,7 +18,11 @@ def is_id(table: Table) -> bool:
 
 
 def kind_of(table: Table) -> Frames | None:
-    return "pandas" if hasattr(table, "iloc") else "polars" if isinstance(table, pl.DataFrame) else None
+    if hasattr(table, "iloc"):
+        return "pandas"
+    if isinstance(table, pl.DataFrame):
+        return "polars"
+    return None
 
 
 def as_polars(table: Table) -> pl.DataFrame:
@@ -27,9 +31,11 @@ def as_polars(table: Table) -> pl.DataFrame:
 
 
 def as_file(table: Table) -> tuple[str, bytes]:
+    """Return the name and the content of a file to upload."""
     if isinstance(table, str | Path):
         return Path(table).name, Path(table).read_bytes()
-    as_polars(table).write_parquet(content := io.BytesIO(), compression="lz4")
+    content = io.BytesIO()
+    as_polars(table).write_parquet(content, compression="lz4")
     return "frame.parquet", content.getvalue()
 
 
