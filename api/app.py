@@ -9,6 +9,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
 
 from ..models import preload  # noqa: F401
 from ..services.logs import configure_logging
@@ -44,31 +45,38 @@ def create_app(services: Services) -> FastAPI:
         responses={"4XX": _PROBLEM, "5XX": _PROBLEM},
         lifespan=following_the_database,
     )
-    app.state.services, app.state.metrics = services, Metrics(services)
+    app.state.services = services
+    app.state.metrics = Metrics(services)
     app.state.lanes = Lanes(services.settings.heavy_requests)
     for resource in (tasks, summaries, datasets, jobs, models, health):
         app.include_router(resource.router)
     handle_errors(app)
-    inner, generate = app.build_middleware_stack, app.openapi
-    # Outside FastAPI's own layers, which the shortcut then never enters.
-    app.build_middleware_stack = lambda: Observer(
-        Guard(Shortcut(inner(), services.models), services.keys), app.state.metrics
-    )
-    app.openapi = lambda: _completed(generate())
+
+    build_fastapi_stack = app.build_middleware_stack
+    generate_schema = app.openapi
+
+    def build_stack() -> ASGIApp:
+        """Put our layers outside FastAPI's own, which the shortcut then never enters."""
+        shortcut = Shortcut(build_fastapi_stack(), services.models)
+        guard = Guard(shortcut, services.keys)
+        return Observer(guard, app.state.metrics)
+
+    app.build_middleware_stack = build_stack
+    app.openapi = lambda: _completed(generate_schema())
     return app
 
 
 def gateway() -> FastAPI:
-    """What each of uvicorn's processes runs."""
+    """Build the app that each of uvicorn's processes runs."""
     settings = Settings()
     configure_logging(settings.log_level)
     app = create_app(Services(settings))
-    gc.freeze()  # or every full collection would stall all requests to walk the libraries
+    gc.freeze()  # Otherwise every full collection would stall all requests to walk the libraries.
     return app
 
 
 def _completed(schema: dict[str, Any]) -> dict[str, Any]:
-    """With what FastAPI cannot see: the guard's keys, and the media type of errors."""
+    """Add what FastAPI cannot see: the guard's keys, and the media type of errors."""
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in schema["paths"].items():
         for operation in operations.values():

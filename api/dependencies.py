@@ -13,7 +13,7 @@ from ..services.datasets import ID_PATTERN
 from ..services.wiring import Services
 from .lanes import HEAVY, Lanes
 
-_LARGE_BODY = 2**22  # bytes; parsing more would hold up the event loop
+_LARGE_BODY_BYTES = 2**22  # Parsing more would hold up the event loop.
 
 
 async def _services(request: Request) -> Services:
@@ -24,10 +24,10 @@ async def _lanes(request: Request) -> Lanes:
     return request.app.state.lanes
 
 
-Laned = Annotated[Lanes, Depends(_lanes)]
-Wired = Annotated[Services, Depends(_services)]
+GatewayLanes = Annotated[Lanes, Depends(_lanes)]
+GatewayServices = Annotated[Services, Depends(_services)]
 Id = Annotated[str, Path(pattern=ID_PATTERN)]
-Focused = Annotated[Focus, Query()]
+ReportFocus = Annotated[Focus, Query()]
 Offset = Annotated[int, Query(ge=0, le=10**9)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
@@ -36,20 +36,24 @@ class _OrjsonRequest(Request):
     parsed: Any = None
 
     async def json(self) -> Any:
-        return orjson.loads(await self.body()) if self.parsed is None else self.parsed
+        if self.parsed is not None:
+            return self.parsed
+        return orjson.loads(await self.body())
 
 
 class JsonRoute(APIRoute):
-    """Parses with orjson: it is quicker, and refuses NaN, broken surrogates and endless nesting."""
+    """This route parses with orjson, which is quicker, and refuses NaN, broken surrogates and endless nesting."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def handle_with_orjson(request: Request) -> Response:
-            own = _OrjsonRequest(request.scope, request.receive)
-            if "json" in own.headers.get("content-type", "") and len(content := await own.body()) > _LARGE_BODY:
-                with suppress(orjson.JSONDecodeError):  # which `handle` then finds, and explains
-                    own.parsed = await request.app.state.lanes.run(HEAVY, lambda: orjson.loads(content))
-            return await handle(own)
+            request = _OrjsonRequest(request.scope, request.receive)
+            if "json" in request.headers.get("content-type", ""):
+                content = await request.body()
+                if len(content) > _LARGE_BODY_BYTES:
+                    with suppress(orjson.JSONDecodeError):  # `handle` meets it again, and explains it.
+                        request.parsed = await request.app.state.lanes.run(HEAVY, lambda: orjson.loads(content))
+            return await handle(request)
 
         return handle_with_orjson

@@ -12,7 +12,7 @@ from ..models.errors import TastemixError
 from ..services.keys import Keys
 from .problems import problem
 
-REFRESH_SECONDS = 0.25  # how soon a gateway sees a new key or a moved alias
+REFRESH_SECONDS = 0.25  # A gateway sees a new key or a moved alias this soon.
 JSON_BYTES = 64 * 2**20
 TABLE_BYTES = 256 * 2**20
 OPEN = re.compile(r"/health/(live|ready)|/docs|/openapi\.json|/static-offline-docs/[\w.-]+")
@@ -25,20 +25,30 @@ _LOOPBACK = re.compile(rb"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 
 class Guard:
     def __init__(self, app: ASGIApp, keys: Keys) -> None:
-        self._app, self._keys = app, keys
+        self._app = app
+        self._keys = keys
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        headers, path = dict(scope["headers"]), scope["path"]
+        headers = dict(scope["headers"])
+        path = scope["path"]
         if not OPEN.fullmatch(path):
-            refusal = await self._check_key(scope, headers) if self._keys.required else _check_origin(headers)
+            if self._keys.required:
+                refusal = await self._check_key(scope, headers)
+            else:
+                refusal = _check_origin(headers)
             if refusal:
                 return await refusal(scope, receive, send)
 
-        is_table = headers.get(b"content-type", b"").startswith(b"application/vnd.apache.")
-        limit, received = limits.FILE_BYTES if path == "/datasets" else TABLE_BYTES if is_table else JSON_BYTES, 0
+        if path == "/datasets":
+            limit = limits.FILE_BYTES
+        elif headers.get(b"content-type", b"").startswith(b"application/vnd.apache."):
+            limit = TABLE_BYTES
+        else:
+            limit = JSON_BYTES
         declared = int(headers.get(b"content-length", 0))
+        received = 0
 
         async def receive_within_limit() -> Message:
             nonlocal received
@@ -56,8 +66,9 @@ class Guard:
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             return problem(401, TastemixError("no_key", "Send an API key in the header 'Authorization: Bearer KEY'."))
-        if not (granted := self._keys.scope_of(secret.strip())):
-            await anyio.sleep(2 * REFRESH_SECONDS)  # it may have been made this moment
+        granted = self._keys.scope_of(secret.strip())
+        if not granted:
+            await anyio.sleep(2 * REFRESH_SECONDS)  # The key may have been made this moment.
             granted = self._keys.scope_of(secret.strip())
         if not granted:
             return problem(401, TastemixError("unknown_key", "This API key is unknown, or has been revoked."))
@@ -70,8 +81,9 @@ class Guard:
 def _check_origin(headers: dict[bytes, bytes]) -> Response | None:
     """A page on another site can reach loopback through the browser, directly or by rebinding its own name."""
     host = headers.get(b"host", b"").lower()
-    own_page = headers.get(b"origin") in (None, b"http://" + host)
-    if own_page and _LOOPBACK.fullmatch(host) and not headers.get(b"sec-fetch-site", b"").endswith(b"-site"):
+    is_own_origin = headers.get(b"origin") in (None, b"http://" + host)
+    is_from_another_site = headers.get(b"sec-fetch-site", b"").endswith(b"-site")
+    if is_own_origin and _LOOPBACK.fullmatch(host) and not is_from_another_site:
         return None
     detail = "With no API keys, the gateway answers only programs that call it as localhost, not other sites."
     return problem(403, TastemixError("foreign_origin", detail))

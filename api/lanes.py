@@ -1,4 +1,4 @@
-"""Threads for requests that compute. Heavy ones queue in a lane of their own, so they never hold up light ones."""
+"""Run requests that compute in threads. Heavy ones queue in a lane of their own, so they never hold up light ones."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -7,9 +7,9 @@ from anyio import CapacityLimiter, to_thread
 
 from ..services.errors import BusyError
 
-HEAVY = 50_000  # rows, counted once for each replicate
+HEAVY = 50_000  # A request is heavy from so many rows, counted once for each replicate.
 _LIGHT_THREADS = 8
-_MOST_WAITING = 32  # heavy requests
+_MOST_HEAVY_WAITING = 32
 _BYTES_PER_ROW = 50
 
 T = TypeVar("T")
@@ -21,8 +21,10 @@ def rows_in(file_bytes: int) -> int:
 
 class Lanes:
     def __init__(self, heavy_threads: int) -> None:
-        self._light, self._heavy = CapacityLimiter(_LIGHT_THREADS), CapacityLimiter(heavy_threads)
-        self._most_heavy, self._heavy_now = heavy_threads + _MOST_WAITING, 0
+        self._light = CapacityLimiter(_LIGHT_THREADS)
+        self._heavy = CapacityLimiter(heavy_threads)
+        self._most_heavy = heavy_threads + _MOST_HEAVY_WAITING
+        self._heavy_now = 0
 
     async def run(self, rows: int, work: Callable[[], T]) -> T:
         if rows < HEAVY:

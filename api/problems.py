@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem document."""
+"""Answer every error with an RFC 9457 problem document."""
 
 import logging
 from http import HTTPStatus
@@ -15,6 +15,7 @@ from ..services.errors import BusyError, ConflictError, DiskFullError, NotFoundE
 from ..services.storage import FULL
 
 PROBLEM_TYPE = "application/problem+json"
+# The first class that an error belongs to gives its status.
 _STATUSES = {
     TooLargeError: 413,
     InputError: 422,
@@ -25,7 +26,9 @@ _STATUSES = {
     UnavailableError: 503,
     TastemixError: 500,
 }
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}
 _MOST_ERRORS = 50
+_POSTGRESQL_DISK_FULL = "53100"
 
 logger = logging.getLogger(__name__)
 
@@ -45,14 +48,14 @@ def problem(status: int, error: TastemixError) -> Response:
     document = ProblemDocument(
         title=HTTPStatus(status).phrase, status=status, code=error.code, detail=detail, errors=errors
     )
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}.get(status)
-    return Response(document.model_dump_json(), status, headers, PROBLEM_TYPE)
+    return Response(document.model_dump_json(), status, _HEADERS_BY_STATUS.get(status), PROBLEM_TYPE)
 
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(TastemixError)
     async def refused(_: Request, error: TastemixError) -> Response:
-        return problem(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)), error)
+        status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+        return problem(status, error)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
@@ -66,7 +69,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(_: Request, error: HTTPException) -> Response:
-        if getattr(error.__cause__, "errno", None) in FULL:  # an upload is spooled to a temporary file
+        if getattr(error.__cause__, "errno", None) in FULL:  # An upload is spooled to a temporary file.
             return problem(507, DiskFullError())
         code = "too_large" if error.status_code == 413 else HTTPStatus(error.status_code).name.lower()
         response = problem(error.status_code, TastemixError(code, error.detail))
@@ -76,7 +79,9 @@ def handle_errors(app: FastAPI) -> None:
     async def database_down(_: Request, error: Exception) -> Response:
         cause = getattr(error, "orig", error)
         logger.error("The database failed: %s", cause)
-        if getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL" or getattr(cause, "sqlstate", None) == "53100":
+        sqlite_is_full = getattr(cause, "sqlite_errorname", None) == "SQLITE_FULL"
+        postgresql_is_full = getattr(cause, "sqlstate", None) == _POSTGRESQL_DISK_FULL
+        if sqlite_is_full or postgresql_is_full:
             return problem(507, DiskFullError())
         return problem(503, TastemixError("database_unavailable", "The database is not answering. Try again soon."))
 

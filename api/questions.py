@@ -1,4 +1,4 @@
-"""What the query routes share: finding the model and the table, and choosing a lane."""
+"""Find a query's model and table, and choose the lane in which to answer it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +8,16 @@ from fastapi.concurrency import run_in_threadpool
 
 from ..models.files.reading import read_table
 from ..services.cache import Served
-from ..services.jobs.requests import Question
+from ..services.questions import Question
 from ..services.wiring import Services
 from .lanes import rows_in
 from .observer import MODEL
 
-_INLINE_UTILITIES = 2**16  # so few are worked out sooner than a thread could be handed them
-_HISTORY_COST = 16  # of one of its rows, in rows
+_INLINE_UTILITIES = 2**16  # So few are worked out sooner than a thread could be handed them.
+_HISTORY_COST = 16  # One row of a history costs as much as so many other rows.
+# The cost of a row is reckoned with at least so many alternatives and draws.
+_FEWEST_ALTERNATIVES = 4
+_FEWEST_DRAWS = 64
 
 
 async def answer(
@@ -26,23 +29,34 @@ async def answer(
 ) -> Response:
     """`work` gets the model and the table, which is None for the training data. If `quick`, it only predicts."""
     services: Services = request.app.state.services
-    served = services.models.ready(body.model) or await run_in_threadpool(services.models.get, body.model)
-    request.scope[MODEL], engine = served.ref, served.model.engine
+    served = services.models.ready(body.model)
+    if served is None:
+        served = await run_in_threadpool(services.models.get, body.model)
+    request.scope[MODEL] = served.ref
+    engine = served.model.engine
+
     if file is not None:
         rows = rows_in(len(file))
     elif body.dataset:
         rows = await run_in_threadpool(services.datasets.rows, body.dataset)
+    elif body.rows is not None:
+        rows = len(body.rows)
     else:
-        rows = served.training_rows if body.rows is None else len(body.rows)
+        rows = served.training_rows
     rows += _HISTORY_COST * len(getattr(body, "history", None) or [])
     if getattr(body, "uncertainty", False) and engine.replicates is not None:
         rows *= 1 + len(engine.replicates)
-    utilities = rows * max(len(engine.inputs.alternatives), 4) * max(engine.prediction_draws, 64)
-    if quick and body.rows and utilities <= _INLINE_UTILITIES:
+
+    alternatives = max(len(engine.inputs.alternatives), _FEWEST_ALTERNATIVES)
+    draws = max(engine.prediction_draws, _FEWEST_DRAWS)
+    if quick and body.rows and rows * alternatives * draws <= _INLINE_UTILITIES:
         return work(served, body.rows)
-    return await request.app.state.lanes.run(
-        rows, lambda: work(served, body.table(services.datasets) if file is None else read_table(file))
-    )
+
+    def read_and_work() -> Response:
+        table = body.table(services.datasets) if file is None else read_table(file)
+        return work(served, table)
+
+    return await request.app.state.lanes.run(rows, read_and_work)
 
 
 def json_reply(content: bytes | str) -> Response:

@@ -19,8 +19,9 @@ _ROUTE = SimpleNamespace(path="/predict")
 
 class Shortcut:
     def __init__(self, app: ASGIApp, models: ModelCache) -> None:
-        self._app, self._models = app, models
-        self._waiting: dict[tuple[str, int], list[Task]] = {}  # by version and number of alternatives
+        self._app = app
+        self._models = models
+        self._waiting: dict[tuple[str, int], list[Task]] = {}  # The key is the version and the number of alternatives.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not _is_small_prediction(scope):
@@ -28,7 +29,9 @@ class Shortcut:
         unread = [await receive()]
         while unread[-1].get("more_body"):
             unread.append(await receive())
-        if reply := await self._answer(scope, b"".join(message.get("body", b"") for message in unread)):
+        content = b"".join(message.get("body", b"") for message in unread)
+        reply = await self._answer(scope, content)
+        if reply:
             headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
             return await send({"type": "http.response.body", "body": reply})
@@ -39,30 +42,43 @@ class Shortcut:
         return await self._app(scope, receive_again, send)
 
     async def _answer(self, scope: Scope, content: bytes) -> bytes | None:
+        """Return the reply, or None to leave the request to the full route."""
         ref, rows = _question(content)
-        if not (rows and (served := self._models.ready(ref)) and (task := served.model.one_task.read(rows))):
+        if not rows:
             return None
-        together = self._waiting.setdefault(key := (served.ref, len(task.codes)), [])
+        served = self._models.ready(ref)
+        if not served:
+            return None
+        task = served.model.one_task.read(rows)
+        if not task:
+            return None
+
+        key = (served.ref, len(task.codes))
+        together = self._waiting.setdefault(key, [])
         together.append(task)
-        await asyncio.sleep(0)  # requests that have already arrived join it, and share one run of the graph
-        if self._waiting.get(key) is together:
+        await asyncio.sleep(0)  # Requests that have already arrived join this one, and share one run of the graph.
+        if self._waiting.get(key) is together:  # The first to wake answers them all.
             served.model.one_task.answer(self._waiting.pop(key))
         if "logsum" not in task.record:
             return None
-        scope["route"], scope[MODEL] = _ROUTE, served.ref
+        scope["route"] = _ROUTE
+        scope[MODEL] = served.ref
         return as_json(served, doubts(served.model.engine), uncertainty=None, predictions=[task.record])
 
 
 def _question(content: bytes) -> tuple[str, list[Any]]:
-    """No rows unless the body has just a model and some rows."""
+    """Return the ref and the rows. There are no rows unless the body has just a model and some rows."""
     try:
         body = orjson.loads(content)
     except orjson.JSONDecodeError:
         return "", []
     if type(body) is not dict or len(body) != 2:
         return "", []
-    ref, rows = body.get("model"), body.get("rows")
-    return (ref, rows) if type(ref) is str and type(rows) is list and set(map(type, rows)) == {dict} else ("", [])
+    ref = body.get("model")
+    rows = body.get("rows")
+    if type(ref) is str and type(rows) is list and set(map(type, rows)) == {dict}:
+        return ref, rows
+    return "", []
 
 
 def _is_small_prediction(scope: Scope) -> bool:

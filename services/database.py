@@ -1,4 +1,4 @@
-"""One way to use SQLite and PostgreSQL: transactions, the database's clock, and migrations."""
+"""Use SQLite and PostgreSQL in one way, for transactions, the database's clock, and migrations."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -23,14 +23,14 @@ _OLDEST_SQLITE = (3, 35)  # It is the first with RETURNING.
 # A process that is paused inside a transaction must not keep its locks from the others.
 _POSTGRESQL = {"connect_timeout": 3, "options": "-c idle_in_transaction_session_timeout=30s"}
 
-# What a lost connection, a full pool or a transaction that the server ended raises.
+# A lost connection, a full pool or a transaction that the server ended raises one of these.
 DatabaseDown = (exc.OperationalError, exc.InternalError, exc.TimeoutError)
 
 T = TypeVar("T")
 
 
 class Now(FunctionElement[float]):
-    """Seconds since 1970 on the database's clock, the one clock that all workers share."""
+    """Now is the seconds since 1970 on the database's clock, the one clock that all workers share."""
 
     type = Double()
     inherit_cache = True
@@ -57,7 +57,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self._sqlite = make_url(url).get_backend_name() == "sqlite"
         self.engine = create_engine(url, pool_pre_ping=True, connect_args={} if self._sqlite else _POSTGRESQL)
-        self.insert = sqlite.insert if self._sqlite else postgresql.insert  # both have ON CONFLICT
+        self.insert = sqlite.insert if self._sqlite else postgresql.insert  # Both have ON CONFLICT.
         if self._sqlite:
             _check_sqlite()
             event.listen(self.engine, "connect", _configure_sqlite)
@@ -69,7 +69,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        """One transaction, committed unless the block raises."""
+        """Open one transaction, which is committed unless the block raises."""
         with Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
@@ -100,11 +100,12 @@ def _check_sqlite() -> None:
 
 
 def _configure_sqlite(connection: Any, _: Any) -> None:
-    connection.isolation_level = None  # `_begin_sqlite` starts transactions, not the driver
+    connection.isolation_level = None  # `_begin_sqlite` starts transactions, not the driver.
     for pragma in ("busy_timeout = 30000", "journal_mode = WAL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 
 def _begin_sqlite(connection: Connection) -> None:
     """A writer takes the lock first, so that what it reads stays true until it commits."""
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+    writes = connection.get_execution_options().get("writes")
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")

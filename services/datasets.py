@@ -1,4 +1,4 @@
-"""Uploaded tables, stored as Parquet and known by the hash of the uploaded bytes."""
+"""Uploaded tables are stored as Parquet and known by the hash of the uploaded bytes."""
 
 import hashlib
 from datetime import datetime
@@ -19,6 +19,8 @@ from .storage import Files
 from .tables import UNFINISHED, Dataset, Job, Version
 
 ID_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
+_ID_LENGTH = 32
+_LONGEST_FILENAME = 255
 
 
 class DatasetView(BaseModel):
@@ -33,25 +35,28 @@ class DatasetView(BaseModel):
 
 class Datasets:
     def __init__(self, database: Database, files: Files, orphans: Orphans) -> None:
-        self._database, self._files, self._orphans = database, files, orphans
+        self._database = database
+        self._files = files
+        self._orphans = orphans
 
     def add(self, content: bytes, filename: str) -> DatasetView:
-        key = hashlib.sha256(content).hexdigest()[:32]
+        key = hashlib.sha256(content).hexdigest()[:_ID_LENGTH]
         with self._database.read() as session:
             if stored := session.get(Dataset, key):
                 return DatasetView.model_validate(stored)
         table = read_table(content)
-        path = f"datasets/{uuid4().hex}.parquet"  # its own, so that a concurrent delete cannot take it
-        name = "".join(filter(str.isprintable, filename))[:255]
+        path = f"datasets/{uuid4().hex}.parquet"  # A path of its own is safe from a concurrent delete.
+        name = "".join(filter(str.isprintable, filename))[:_LONGEST_FILENAME]
         row = {"id": key, "filename": name, "rows": table.height, "columns": table.columns, "path": path}
         with self._orphans.draft(path):
             with self._files.writing(path) as file:
                 write_parquet([table], file)
             with self._database.write() as session:
                 session.execute(self._database.insert(Dataset).values(row).on_conflict_do_nothing())
-                if (stored := find(session, key)).path == path:
+                stored = find(session, key)
+                if stored.path == path:
                     self._orphans.adopt(session, path)
-        if stored.path != path:
+        if stored.path != path:  # Another upload of the same bytes came first.
             self._orphans.remove(path)
         return DatasetView.model_validate(stored)
 
@@ -67,7 +72,7 @@ class Datasets:
             return find(session, key)
 
     def rows(self, key: str | None) -> int:
-        """0 where there is no such dataset."""
+        """Count a dataset's rows, or return 0 where there is no such dataset."""
         with self._database.read() as session:
             return session.scalar(select(Dataset.rows).where(Dataset.id == key)) or 0
 
@@ -75,7 +80,7 @@ class Datasets:
         return self.read(self.stored(key))
 
     def read(self, dataset: Dataset) -> pl.DataFrame:
-        """Needs no database."""
+        """Read the table without the database."""
         return pl.read_parquet(self._files.get(dataset.path))
 
     def delete(self, key: str) -> None:

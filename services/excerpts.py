@@ -1,4 +1,4 @@
-"""Runs of rows from a stored table, read a column at a time, so that memory does not grow with the table."""
+"""Read runs of rows from a stored table, a column at a time, so that memory does not grow with the table."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,23 +9,32 @@ import pyarrow.parquet as pq
 
 from ..models.data.columns import Source, from_series
 
-POSITION = "tastemix:position"  # a column of each row's place in the user's table, where the rows have been regrouped
+# Where the rows have been regrouped, this column holds each one's place in the user's table.
+POSITION = "tastemix:position"
 
 
 class StoredTable:
     def __init__(self, file: Any) -> None:
         self._parquet = pq.ParquetFile(file)
         sizes = [self._parquet.metadata.row_group(group).num_rows for group in range(self._parquet.num_row_groups)]
-        self._starts = np.cumsum([0, *sizes])
-        self.rows, self.names = int(self._starts[-1]), self._parquet.schema_arrow.names
+        self._group_starts = np.cumsum([0, *sizes])
+        self.rows = int(self._group_starts[-1])
+        self.names = self._parquet.schema_arrow.names
 
     def windows(self, size: int) -> Iterator[tuple[int, int]]:
-        return ((start, min(start + size, self.rows)) for start in range(0, self.rows, size))
+        """Yield the start and the stop of each run of `size` rows."""
+        for start in range(0, self.rows, size):
+            yield start, min(start + size, self.rows)
 
     def frame(self, start: int, stop: int, names: list[str]) -> pl.DataFrame:
-        first, last = (np.searchsorted(self._starts, [start, stop - 1], side="right") - 1).tolist()
-        groups = self._parquet.read_row_groups(range(first, last + 1), columns=names)
-        return pl.DataFrame(groups.select(names).slice(start - self._starts[first], stop - start))
+        first_group = self._group_of(start)
+        last_group = self._group_of(stop - 1)
+        groups = self._parquet.read_row_groups(range(first_group, last_group + 1), columns=names)
+        skipped = start - self._group_starts[first_group]
+        return pl.DataFrame(groups.select(names).slice(skipped, stop - start))
+
+    def _group_of(self, row: int) -> int:
+        return int(np.searchsorted(self._group_starts, row, side="right")) - 1
 
     def excerpt(self, start: int, stop: int) -> Source:
         def column(name: str) -> pl.Series:

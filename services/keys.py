@@ -1,4 +1,4 @@
-"""API keys. Each is 256 random bits, so a plain hash of it is safe to store."""
+"""Keep API keys. Each is 256 random bits, so a plain hash of it is safe to store."""
 
 import hashlib
 import secrets
@@ -20,11 +20,11 @@ def _hash(secret: bytes) -> str:
 class Keys:
     def __init__(self, database: Database, required: bool) -> None:
         self._database = database
-        self.required = required  # once true, it stays true
+        self.required = required  # Once true, it stays true.
         self._scopes: dict[str, str] = {}
 
     def create(self, name: str, scope: Scope) -> str:
-        """Returns the key, which cannot be shown again."""
+        """Return a new key, which cannot be shown again."""
         secret = f"tmx_{secrets.token_urlsafe(32)}"
         with self._database.write() as session:
             if session.scalar(select(Key).where(Key.name == name, Key.revoked_at.is_(None))):
@@ -35,7 +35,8 @@ class Keys:
     def revoke(self, name: str) -> None:
         live = update(Key).where(Key.name == name, Key.revoked_at.is_(None))
         with self._database.write() as session:
-            if not session.scalars(live.values(revoked_at=Now()).returning(Key.name)).all():
+            revoked = session.scalars(live.values(revoked_at=Now()).returning(Key.name)).all()
+            if not revoked:
                 raise InputError("key_not_found", f"No key that works is called '{name}'.")
 
     def all(self) -> list[Key]:
@@ -45,8 +46,9 @@ class Keys:
     def refresh(self) -> None:
         keys = self.all()
         self._scopes = {key.hash: key.scope for key in keys if key.revoked_at is None}
-        self.required |= bool(keys)
+        if keys:
+            self.required = True
 
     def scope_of(self, secret: bytes) -> str | None:
-        """As of the last refresh, so it needs no database."""
+        """Return a key's scope as of the last refresh, which needs no database."""
         return self._scopes.get(_hash(secret))

@@ -1,4 +1,4 @@
-"""Logs as one JSON object per line, or as plain text on a terminal. Each line carries its request's or job's id."""
+"""Log as one JSON object per line, or as plain text on a terminal. Each line carries its request's or job's id."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ class _JsonLines(logging.Formatter):
             "message": record.getMessage(),
             "request_id": request_id.get(),
             "job_id": job_id.get(),
-            "exception": record.exc_info and self.formatException(record.exc_info),
+            "exception": self.formatException(record.exc_info) if record.exc_info else None,
         }
         line |= getattr(record, "fields", {})
         return json.dumps({name: value for name, value in line.items() if value is not None})
@@ -27,7 +27,10 @@ class _JsonLines(logging.Formatter):
 
 def configure_logging(level: str) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s") if sys.stderr.isatty() else _JsonLines())
+    if sys.stderr.isatty():
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    else:
+        handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("tastemix").setLevel(level.upper())

@@ -1,4 +1,4 @@
-"""Files that no row points to.
+"""Orphans are files that no row points to.
 
 Each is noted in the database before it is written, and only noted files are ever removed. A service that is
 started on the wrong database, or on an old backup, therefore removes nothing that it does not know.
@@ -17,34 +17,36 @@ from .storage import Files
 from .tables import UNFINISHED, Job, Orphan
 
 _UPLOAD_SECONDS = 3600
-_CLAIMED = 0.0
+_CLAIMED = 0.0  # This `keep_until` marks a file that is being removed, and can no longer be adopted.
 
 
 class Orphans:
     def __init__(self, database: Database, files: Files) -> None:
-        self._database, self._files = database, files
+        self._database = database
+        self._files = files
 
     @contextmanager
     def draft(self, path: str, job: str | None = None) -> Iterator[None]:
         """The block writes the path. Unless it is adopted, it goes once `job` has ended, or else after an hour."""
+        seconds = 0 if job else _UPLOAD_SECONDS
         with self._database.write() as session:
-            session.add(Orphan(path=path, job=job, keep_until=Now() + (0 if job else _UPLOAD_SECONDS)))
+            session.add(Orphan(path=path, job=job, keep_until=Now() + seconds))
         try:
             yield
         except DBAPIError:
-            raise  # the commit may have gone through, and then the note is gone too
+            raise  # The commit may have gone through, and then the note is gone too.
         except Exception:
             self.remove(path)
             raise
 
     def adopt(self, session: Session, path: str) -> None:
-        """In the transaction that makes a row point to it."""
+        """Keep a file for good, in the transaction that makes a row point to it."""
         unclaimed = delete(Orphan).where(Orphan.path == path, Orphan.keep_until != _CLAIMED)
         if not session.scalar(unclaimed.returning(Orphan.path)):
             raise StorageError("storage_error", "Storing the file took so long that it was removed. Try again.")
 
     def abandon(self, session: Session, path: str) -> None:
-        """In the transaction that deletes its row."""
+        """Mark a file for removal, in the transaction that deletes its row."""
         session.add(Orphan(path=path, keep_until=_CLAIMED))
 
     def remove(self, path: str) -> None:

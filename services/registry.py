@@ -1,4 +1,4 @@
-"""Immutable model versions, and the aliases that point to them."""
+"""The registry holds immutable model versions, and the aliases that point to them."""
 
 import json
 import re
@@ -22,7 +22,9 @@ from .tables import UNFINISHED, Alias, Job, ModelName, Version
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 NAME_PATTERN = f"^{_NAME}$"
 REF_PATTERN = rf"^({_NAME})(?::([0-9]{{1,9}})|@({_NAME}))?$"
-DEFAULT, LATEST = "default", "latest"
+DEFAULT = "default"
+LATEST = "latest"
+_MOST_SUGGESTED_VERSIONS = 5
 
 
 class VersionView(BaseModel):
@@ -46,7 +48,9 @@ class VersionDetail(Manifest, VersionView):
 
 class Registry:
     def __init__(self, database: Database, files: Files, orphans: Orphans) -> None:
-        self._database, self._files, self._orphans = database, files, orphans
+        self._database = database
+        self._files = files
+        self._orphans = orphans
 
     def revision(self) -> int:
         """It changes whenever any ref may have changed its meaning."""
@@ -59,7 +63,9 @@ class Registry:
 
     def page(self, offset: int, limit: int, name: str | None) -> Page[VersionView]:
         query = select(Version).order_by(Version.name, Version.number.desc())
-        return self._database.page(query.where(Version.name == name) if name else query, offset, limit, VersionView.of)
+        if name:
+            query = query.where(Version.name == name)
+        return self._database.page(query, offset, limit, VersionView.of)
 
     def describe(self, ref: str) -> VersionDetail:
         version = self.resolve(ref)
@@ -71,8 +77,10 @@ class Registry:
     def load(self, version: Version, training_table: Callable[[], Any]) -> Model:
         return Model.from_files(lambda name: self._files.get(f"{version.folder}/{name}"), training_table)
 
-    def store(self, folder: str, model: Model) -> None:
-        for name, content in model.files().items():
+    def store(self, folder: str, model: Model, manifest: Manifest) -> None:
+        """Write a model's files, with `manifest` in place of its own."""
+        files = model.files() | {MANIFEST_FILE: manifest.model_dump_json().encode()}
+        for name, content in files.items():
             self._files.put(f"{folder}/{name}", content)
 
     def register(self, session: Session, name: str, folder: str, manifest: Manifest) -> str:
@@ -83,15 +91,19 @@ class Registry:
             set_={"last_version": ModelName.last_version + 1, "revision": ModelName.revision + 1},
         )
         number = session.scalars(counter.returning(ModelName.last_version)).one()
-        first = not session.scalar(select(func.count()).where(Version.name == name))
-        lineage, family = manifest.lineage, manifest.spec.model.family
+        is_first = session.scalar(select(func.count()).where(Version.name == name)) == 0
         version = Version(
-            name=name, number=number, family=family, dataset=lineage.dataset, job=lineage.job, folder=folder
+            name=name,
+            number=number,
+            family=manifest.spec.model.family,
+            dataset=manifest.lineage.dataset,
+            job=manifest.lineage.job,
+            folder=folder,
         )
         session.add(version)
         session.flush()
         self._orphans.adopt(session, folder)
-        if first:
+        if is_first:
             session.add(Alias(name=name, alias=DEFAULT, number=number))
         return version.ref
 
@@ -104,12 +116,10 @@ class Registry:
                     f"{version.ref} has the alias {some(aliases)}. Move it, or remove it with "
                     f"DELETE /models/{version.name}/aliases/{aliases[0]}.",
                 )
-            if jobs := session.scalars(
-                select(Job.id).where(Job.version == version.ref, Job.status.in_(UNFINISHED))
-            ).all():
-                raise ConflictError(
-                    "in_use", f"{version.ref} is needed by job {some(jobs)}. Wait for it, or cancel it."
-                )
+            unfinished = select(Job.id).where(Job.version == version.ref, Job.status.in_(UNFINISHED))
+            if jobs := session.scalars(unfinished).all():
+                detail = f"{version.ref} is needed by job {some(jobs)}. Wait for it, or cancel it."
+                raise ConflictError("in_use", detail)
             session.delete(version)
             self._orphans.abandon(session, version.folder)
         self._orphans.remove(version.folder)
@@ -137,19 +147,25 @@ def _revise(session: Session, name: str) -> None:
 
 
 def find(session: Session, ref: str, lock: bool = False) -> Version:
-    if not (parts := re.fullmatch(REF_PATTERN, ref)):
+    parts = re.fullmatch(REF_PATTERN, ref)
+    if parts is None:
         raise InputError("invalid_field", f"model: '{ref[:120]}' is not name, name:3, name@alias or name@latest.")
-    name, number, alias = parts[1], parts[2], parts[3] or DEFAULT
+    name, number, alias = parts.groups()
+    alias = alias or DEFAULT
     if lock:
         _revise(session, name)
     query = select(Version).where(Version.name == name).order_by(Version.number.desc())
     if number:
         wanted = query.where(Version.number == int(number))
+    elif alias == LATEST:
+        wanted = query
     else:
-        wanted = query if alias == LATEST else query.join(Version.aliases).where(Alias.alias == alias)
+        wanted = query.join(Version.aliases).where(Alias.alias == alias)
     if version := session.scalar(wanted.limit(1)):
         return version
-    if not (others := [version.ref for version in session.scalars(query.limit(5))]):
+
+    others = [version.ref for version in session.scalars(query.limit(_MOST_SUGGESTED_VERSIONS))]
+    if not others:
         raise NotFoundError("model_not_found", f"There is no model '{name}'. GET /models lists them.")
     missing = f"version {number}" if number else f"alias '{alias}'"
     raise NotFoundError("model_not_found", f"'{name}' has no {missing}. Its newest versions are {some(others)}.")

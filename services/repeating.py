@@ -1,4 +1,4 @@
-"""Work that a process repeats in the background."""
+"""Repeat work in the background."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ logger = logging.getLogger(__name__)
 
 
 def repeat(work: Callable[[], None], seconds: float, stopping: threading.Event) -> None:
-    """Now and then again until `stopping` is set, in a thread of its own. Of a run of failures, one is logged."""
+    """Work at once, and again until `stopping` is set, in a thread of its own. Of a run of failures, one is logged."""
 
     def loop() -> None:
         failing = False

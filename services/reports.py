@@ -1,4 +1,4 @@
-"""The HTML reports of versions and of jobs."""
+"""Make the HTML reports of versions and of jobs."""
 
 from ..models.queries.parts.focus import Focus
 from ..models.selection.comparison import Comparison
@@ -12,7 +12,7 @@ def version_report(services: Services, ref: str, focus: Focus) -> str:
 
 
 def job_report(services: Services, key: str, focus: Focus) -> str:
-    """A comparison's own report, or that of the version that the job registered."""
+    """Return a comparison's own report, or that of the version that the job registered."""
     job = services.jobs.succeeded(key)
     if job.model:
         return version_report(services, job.model, focus)

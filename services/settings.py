@@ -1,4 +1,4 @@
-"""Settings, read from `TASTEMIX_*` environment variables. The defaults need no other server."""
+"""Settings are read from `TASTEMIX_*` environment variables. The defaults need no other server."""
 
 from pathlib import Path
 from typing import Literal
@@ -55,6 +55,6 @@ class Settings(BaseSettings):
         return URL.create("sqlite", database=str(self.embedded(name))).render_as_string()
 
     def environment(self) -> dict[str, str]:
-        """These settings, for another process."""
+        """Write these settings as environment variables, for another process."""
         values = self.model_dump(exclude_none=True)
         return {f"TASTEMIX_{name.upper()}": str(value) for name, value in values.items()}

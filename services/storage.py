@@ -1,4 +1,4 @@
-"""Files, through fsspec. Each path is written once, before any row points to it, and holds no user's text."""
+"""Keep files through fsspec. Each path is written once, before any row points to it, and holds no user's text."""
 
 import errno
 import logging
@@ -13,7 +13,7 @@ from fsspec.implementations.local import LocalFileSystem
 from .errors import DiskFullError, StorageError
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_S3_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")  # s3fs passes their errors on
+_S3_LIBRARIES = ("botocore", "aiobotocore", "aiohttp")  # Their errors pass through s3fs.
 _BLOCK_BYTES = 8 * 2**20
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Files:
                 self._system.makedirs(f"{self._root}/{path}".rpartition("/")[0], exist_ok=True)
             with self._system.open(f"{self._root}/{path}", "wb", block_size=_BLOCK_BYTES) as file:
                 yield file
-                if self._local:  # a row must never outlive its file in a power cut
+                if self._local:  # A row must never outlive its file in a power cut.
                     file.flush()
                     os.fsync(file.fileno())
 
@@ -72,6 +72,6 @@ class Files:
                 yield block
 
     def remove(self, path: str) -> None:
-        """A file, or a folder with all that it holds."""
+        """Remove a file, or a folder with all that it holds."""
         with storage_errors(), suppress(FileNotFoundError):
             self._system.rm(f"{self._root}/{path}", recursive=True)

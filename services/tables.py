@@ -7,7 +7,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from .database import Now
 
-UNFINISHED = ("queued", "running", "waiting")  # a job is waiting while its children work
+UNFINISHED = ("queued", "running", "waiting")  # A job is waiting while its children work.
 
 Document = dict[str, Any]
 
@@ -41,22 +41,22 @@ class Job(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
     request: Mapped[Document]
-    dataset: Mapped[str | None] = mapped_column(index=True)  # a finished job outlives its dataset
-    version: Mapped[str | None] = mapped_column(index=True)  # the one that its ref meant when it was accepted
-    device: Mapped[str] = mapped_column(default="cpu")  # `auto` prefers a GPU worker, and `cuda` needs one
+    dataset: Mapped[str | None] = mapped_column(index=True)  # A finished job outlives its dataset.
+    version: Mapped[str | None] = mapped_column(index=True)  # Its ref meant this one when it was accepted.
+    device: Mapped[str] = mapped_column(default="cpu")  # `auto` prefers a GPU worker, and `cuda` needs one.
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     parent: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
-    part: Mapped[int | None]  # its place among its parent's children
-    parts: Mapped[int | None]  # how many a parent needs in all
+    part: Mapped[int | None]  # This is its place among its parent's children.
+    parts: Mapped[int | None]  # A parent needs so many children in all.
     status: Mapped[str] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
     error: Mapped[Document | None]
     result: Mapped[Document | None]
     model: Mapped[str | None]
-    output: Mapped[str | None]  # the path of a batch's file
-    attempt: Mapped[int] = mapped_column(default=0)  # fences the writes of a worker that lost its lease
-    losses: Mapped[int] = mapped_column(default=0)  # attempts that crashed or fell silent
+    output: Mapped[str | None]  # This is the path of a batch's file.
+    attempt: Mapped[int] = mapped_column(default=0)  # It fences the writes of a worker that lost its lease.
+    losses: Mapped[int] = mapped_column(default=0)  # So many attempts crashed or fell silent.
     lease_until: Mapped[float | None]
     publish_at: Mapped[float] = mapped_column(default=Now())
     publications: Mapped[int] = mapped_column(default=0)
@@ -70,13 +70,13 @@ class Job(Base):
 
 
 class ModelName(Base):
-    """Outlives its versions, so that a version number is never used twice."""
+    """A name outlives its versions, so that a version number is never used twice."""
 
     __tablename__ = "models"
 
     name: Mapped[str] = mapped_column(primary_key=True)
     last_version: Mapped[int]
-    revision: Mapped[int] = mapped_column(default=0)  # rises whenever one of its refs may change its meaning
+    revision: Mapped[int] = mapped_column(default=0)  # It rises whenever one of its refs may change its meaning.
 
 
 class Version(Base):
@@ -123,14 +123,14 @@ class Worker(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     queues: Mapped[list[str]]
     alive_until: Mapped[float]
-    fault: Mapped[str | None]  # why it cannot run jobs
+    fault: Mapped[str | None]  # It says why the worker cannot run jobs.
 
 
 class Orphan(Base):
-    """A file or folder that no row points to, yet or any more."""
+    """An orphan is a file or folder that no row points to, yet or any more."""
 
     __tablename__ = "orphans"
 
     path: Mapped[str] = mapped_column(primary_key=True)
-    job: Mapped[str | None]  # it is kept until this job has ended
+    job: Mapped[str | None]  # It is kept until this job has ended.
     keep_until: Mapped[float]

@@ -1,4 +1,4 @@
-"""The services of one process, wired together from its settings."""
+"""Wire the services of one process together from its settings."""
 
 from .cache import ModelCache
 from .database import Database

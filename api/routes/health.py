@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from ...models.stored.manifest import Notice
 from ...services.errors import UnavailableError
-from ..dependencies import Wired
+from ..dependencies import GatewayServices
 
 router = APIRouter(tags=["health"])
 
@@ -21,9 +21,10 @@ async def live() -> dict[str, str]:
 
 
 @router.get("/health/ready", response_model_exclude_unset=True)
-def ready(services: Wired) -> Readiness:
+def ready(services: GatewayServices) -> Readiness:
     """The database answers, and no fault stops every worker from running jobs."""
-    if not (faulty := services.queues.faulty_workers()):
+    faulty = services.queues.faulty_workers()
+    if not faulty:
         return Readiness(status="ready")
     # This route needs no key, so the cause stays in the log and in the jobs.
     detail = f"{faulty} of the workers cannot start the process that runs jobs. The worker's log has the cause."

@@ -10,7 +10,7 @@ from ...services.datasets import ID_PATTERN
 from ...services.jobs.requests import AnyRequest
 from ...services.jobs.submit import JobView, Status, output_path
 from ...services.reports import job_report
-from ..dependencies import Focused, Id, JsonRoute, Laned, Limit, Offset, Wired
+from ..dependencies import GatewayLanes, GatewayServices, Id, JsonRoute, Limit, Offset, ReportFocus
 from ..examples import DATASET, SPEC, example
 from ..lanes import HEAVY
 
@@ -20,14 +20,17 @@ router = APIRouter(prefix="/jobs", tags=["jobs"], route_class=JsonRoute)
 @router.post("", status_code=202)
 async def submit_job(
     body: Annotated[AnyRequest, example(name="commute", dataset=DATASET, spec=SPEC)],
-    services: Wired,
-    lanes: Laned,
+    services: GatewayServices,
+    lanes: GatewayLanes,
     afterwards: BackgroundTasks,
     response: Response,
     idempotency_key: Annotated[str | None, Header(pattern=r"^[ -~]{1,255}$")] = None,
 ) -> JobView:
     """The request is checked against the data first. The same `Idempotency-Key` gives the same job."""
-    rows = await run_in_threadpool(services.datasets.rows, body.dataset) if body.kind != "batch" else 0
+    if body.kind == "batch":
+        rows = 0  # Its check reads only the first rows.
+    else:
+        rows = await run_in_threadpool(services.datasets.rows, body.dataset)
     job = await lanes.run(rows, lambda: services.jobs.submit(body, idempotency_key))
     afterwards.add_task(services.queues.wake, job.id)
     response.headers["Location"] = f"/jobs/{job.id}"
@@ -36,7 +39,7 @@ async def submit_job(
 
 @router.get("")
 def list_jobs(
-    services: Wired,
+    services: GatewayServices,
     status: Status | None = None,
     parent: Annotated[str | None, Query(pattern=ID_PATTERN)] = None,
     offset: Offset = 0,
@@ -47,33 +50,37 @@ def list_jobs(
 
 
 @router.get("/{id}")
-def get_job(id: Id, services: Wired) -> JobView:
+def get_job(id: Id, services: GatewayServices) -> JobView:
     return services.jobs.get(id)
 
 
 @router.post("/{id}/cancel")
-def cancel_job(id: Id, services: Wired) -> JobView:
+def cancel_job(id: Id, services: GatewayServices) -> JobView:
     return services.jobs.cancel(id)
 
 
 @router.get("/{id}/output", responses={200: {"content": {MEDIA_TYPES["parquet"]: {}, MEDIA_TYPES["csv"]: {}}}})
-def get_output(id: Id, services: Wired) -> Any:
+def get_output(id: Id, services: GatewayServices) -> Any:
     """A batch's file, or the result of any other job that succeeded."""
-    if (job := services.jobs.succeeded(id)).kind != "batch":
+    job = services.jobs.succeeded(id)
+    if job.kind != "batch":
         return job.result
-    path, form = output_path(job), job.request["format"]
-    headers = {"Content-Disposition": f'attachment; filename="{job.id}.{form}"'}
-    headers["Content-Length"] = str(services.files.size(path))
-    return StreamingResponse(services.files.blocks(path), headers=headers, media_type=MEDIA_TYPES[form])
+    path = output_path(job)
+    file_format = job.request["format"]
+    headers = {
+        "Content-Disposition": f'attachment; filename="{job.id}.{file_format}"',
+        "Content-Length": str(services.files.size(path)),
+    }
+    return StreamingResponse(services.files.blocks(path), headers=headers, media_type=MEDIA_TYPES[file_format])
 
 
 @router.delete("/{id}/output", status_code=204)
-def delete_output(id: Id, services: Wired) -> None:
+def delete_output(id: Id, services: GatewayServices) -> None:
     """Free the space that a batch's file takes."""
     services.jobs.delete_output(id)
 
 
 @router.get("/{id}/report", response_class=HTMLResponse)
-async def get_job_report(id: Id, focus: Focused, services: Wired, lanes: Laned) -> str:
+async def get_job_report(id: Id, focus: ReportFocus, services: GatewayServices, lanes: GatewayLanes) -> str:
     """A comparison's report, or that of the version that the job registered."""
     return await lanes.run(HEAVY, lambda: job_report(services, id, focus))

@@ -8,7 +8,7 @@ from ...models.spec.section import Section
 from ...services.database import Page
 from ...services.registry import NAME_PATTERN, VersionDetail, VersionView
 from ...services.reports import version_report
-from ..dependencies import Focused, JsonRoute, Laned, Limit, Offset, Wired
+from ..dependencies import GatewayLanes, GatewayServices, JsonRoute, Limit, Offset, ReportFocus
 from ..examples import example
 from ..lanes import HEAVY
 
@@ -25,7 +25,7 @@ class AliasRequest(Section):
 
 @router.get("")
 def list_models(
-    services: Wired,
+    services: GatewayServices,
     name: Annotated[str | None, Query(pattern=NAME_PATTERN)] = None,
     offset: Offset = 0,
     limit: Limit = 100,
@@ -35,35 +35,36 @@ def list_models(
 
 
 @router.get("/{ref}")
-def get_model(ref: Ref, services: Wired) -> VersionDetail:
+def get_model(ref: Ref, services: GatewayServices) -> VersionDetail:
     return services.registry.describe(ref)
 
 
 @router.delete("/{ref}", status_code=204)
-def delete_model(ref: Ref, services: Wired) -> None:
+def delete_model(ref: Ref, services: GatewayServices) -> None:
     """Delete one version. Refused while an alias points to it, or an unfinished job needs it."""
     services.registry.delete(ref)
     services.models.refresh()
 
 
 @router.get("/{ref}/onnx", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
-def download_graph(ref: Ref, services: Wired, inputs: Literal["arrays", "columns"] = "arrays") -> Response:
+def download_graph(ref: Ref, services: GatewayServices, inputs: Literal["arrays", "columns"] = "arrays") -> Response:
     """With `inputs=columns`, the graph takes the table's own columns."""
     served = services.models.get(services.registry.resolve(ref).ref)
-    headers = {"Content-Disposition": f'attachment; filename="{served.ref.replace(":", "-")}.onnx"'}
+    filename = served.ref.replace(":", "-") + ".onnx"
+    headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
     graph = served.model.standalone() if inputs == "columns" else served.model.graph
     return Response(graph, headers=headers, media_type="application/octet-stream")
 
 
 @router.get("/{ref}/report", response_class=HTMLResponse)
-async def get_model_report(ref: Ref, focus: Focused, services: Wired, lanes: Laned) -> str:
+async def get_model_report(ref: Ref, focus: ReportFocus, services: GatewayServices, lanes: GatewayLanes) -> str:
     """A self-contained HTML page."""
     return await lanes.run(HEAVY, lambda: version_report(services, ref, focus))
 
 
 @router.put("/{name}/aliases/{alias}")
 def set_alias(
-    name: Name, alias: AliasName, body: Annotated[AliasRequest, example(version=1)], services: Wired
+    name: Name, alias: AliasName, body: Annotated[AliasRequest, example(version=1)], services: GatewayServices
 ) -> VersionView:
     version = services.registry.set_alias(name, alias, body.version)
     services.models.refresh()
@@ -71,6 +72,6 @@ def set_alias(
 
 
 @router.delete("/{name}/aliases/{alias}", status_code=204)
-def delete_alias(name: Name, alias: AliasName, services: Wired) -> None:
+def delete_alias(name: Name, alias: AliasName, services: GatewayServices) -> None:
     services.registry.delete_alias(name, alias)
     services.models.refresh()

@@ -11,7 +11,7 @@ from ...models.queries.parts.answer import Answer
 from ...models.queries.scenario import ScenarioAnswer, ScenarioQuery, scenario
 from ...models.queries.vot import RatioAnswer, VotQuery, WtpQuery, value_of_time, willingness_to_pay
 from ...services.cache import Served
-from ...services.jobs.requests import Question
+from ...services.questions import Question
 from ..dependencies import JsonRoute
 from ..examples import example
 from ..questions import answer, json_reply
@@ -84,8 +84,8 @@ async def describe_scenario(
 
 async def _ask(question: Callable[..., Answer], body: Question, request: Request) -> Response:
     def work(served: Served, table: Any) -> Response:
-        found = question(served.model.engine, table, body)
-        found.model = served.ref
-        return json_reply(found.model_dump_json())
+        summary = question(served.model.engine, table, body)
+        labelled = summary.model_copy(update={"model": served.ref})
+        return json_reply(labelled.model_dump_json())
 
     return await answer(request, body, work)

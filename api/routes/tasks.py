@@ -17,14 +17,14 @@ from ...models.queries.simulate import SimulateQuery, simulate
 from ...models.serving.population import Population
 from ...models.stored.manifest import Notice, Record
 from ...services.cache import Served
-from ...services.jobs.requests import Question
+from ...services.questions import Question
 from ..dependencies import JsonRoute
 from ..examples import ROWS, example
 from ..questions import answer, json_reply
 
 _FORMATS = {MEDIA_TYPES[name]: name for name in ("arrow", "parquet")}
 _MOST_HEADER_WARNINGS = 8
-_FILE = "tastemix.file"  # in the scope: a body that is a table
+_FILE = "tastemix.file"  # Under this key, the scope holds a body that is a table.
 _TABLES = {
     "openapi_extra": {"requestBody": {"content": {media: {} for media in _FORMATS}}},
     "responses": {200: {"content": {media: {} for media in _FORMATS}}},
@@ -81,13 +81,22 @@ class _TableRoute(JsonRoute):
                 if request.query_params:
                     raise InputError("unknown_field", "With a JSON body, every field goes in the body, not the URL.")
                 return await handle_json(request)
-            given = {name: request.query_params.getlist(name) for name in request.query_params}
-            schema: Any = self.body_field and self.body_field.field_info.annotation
-            body = schema.read({name: values if values[1:] else values[0] for name, values in given.items()})
+            assert self.body_field is not None
+            schema: Any = self.body_field.field_info.annotation
+            body = schema.read(_fields_in_url(request))
             request.scope[_FILE] = await request.body()
             return await self.endpoint(body, request)
 
         return handle
+
+
+def _fields_in_url(request: Request) -> dict[str, str | list[str]]:
+    """Read the query parameters. One that is repeated gives a list."""
+    fields = {}
+    for name in request.query_params:
+        values = request.query_params.getlist(name)
+        fields[name] = values if len(values) > 1 else values[0]
+    return fields
 
 
 router = APIRouter(tags=["queries"], route_class=_TableRoute)
@@ -98,14 +107,15 @@ async def predict_choices(
     body: Annotated[PredictRequest, example(model="commute", rows=ROWS)], request: Request
 ) -> Response:
     """Choice probabilities and the logsum of each task, for a stranger or given the person's `history`."""
-    form = _reply_format(request)
+    table_format = _reply_format(request)
 
     def work(served: Served, table: Any) -> Response:
-        found = predict(served.model.engine, table, body, for_reply=not form)
-        if form:
-            return _table_reply(served, found.frame(body.layout, warn=False), found.warnings, form)
+        predictions = predict(served.model.engine, table, body, for_reply=table_format is None)
+        if table_format:
+            frame = predictions.frame(body.layout, warn=False)
+            return _table_reply(served, frame, predictions.warnings, table_format)
         method = interval_method(served.model.engine, body)
-        return json_reply(as_json(served, found.warnings, uncertainty=method, predictions=found.records()))
+        return json_reply(as_json(served, predictions.warnings, uncertainty=method, predictions=predictions.records()))
 
     return await answer(request, body, work, _file(request, body), quick=body.history is None)
 
@@ -116,36 +126,46 @@ async def simulate_choices(
     request: Request,
 ) -> Response:
     """One choice per task. It depends only on the seed, the ids and the task itself."""
+    table_format = _reply_format(request)
 
     def work(served: Served, table: Any) -> Response:
-        found = simulate(served.model.engine, table, body)
-        if form := _reply_format(request):
-            return _table_reply(served, found.frame(warn=False), found.warnings, form)
-        return json_reply(as_json(served, found.warnings, uncertainty=None, choices=found.records()))
+        simulated = simulate(served.model.engine, table, body)
+        if table_format:
+            return _table_reply(served, simulated.frame(warn=False), simulated.warnings, table_format)
+        return json_reply(as_json(served, simulated.warnings, uncertainty=None, choices=simulated.records()))
 
     return await answer(request, body, work, _file(request, body), quick=True)
 
 
 def _file(request: Request, body: Question) -> bytes | None:
+    """Return the table that was sent as the body, if any. The request needs either that or a field that gives one."""
     file = request.scope.get(_FILE)
-    if (file is None) == (body.rows is None and body.dataset is None):
+    has_file = file is not None
+    has_field = body.rows is not None or body.dataset is not None
+    if has_file == has_field:
         raise InputError("no_rows", "Give 'rows' or 'dataset', or else a table as the body.")
     return file
 
 
 def _reply_format(request: Request) -> str | None:
-    """The one in `Accept`, or else that of the body. None for JSON."""
+    """Return the table format in `Accept`, or else that of the body. None stands for JSON."""
     accepted = request.headers.get("accept", "")
-    asked = next((name for media, name in _FORMATS.items() if media in accepted), None)
-    return asked or (None if "json" in accepted else _FORMATS.get(request.headers.get("content-type", "")))
+    for media_type, name in _FORMATS.items():
+        if media_type in accepted:
+            return name
+    if "json" in accepted:
+        return None
+    return _FORMATS.get(request.headers.get("content-type", ""))
 
 
 def as_json(served: Served, warnings: list[Notice], **fields: Any) -> bytes:
-    return orjson.dumps({"model": served.ref, "warnings": [dict(one) for one in warnings]} | fields)
+    return orjson.dumps({"model": served.ref, "warnings": [dict(warning) for warning in warnings]} | fields)
 
 
-def _table_reply(served: Served, frame: pl.DataFrame, warnings: list[Notice], form: str) -> Response:
-    WRITERS[form]([frame], content := io.BytesIO())
-    listed = json.dumps([dict(one) for one in warnings[:_MOST_HEADER_WARNINGS]]).replace("\x7f", "\\u007f")
+def _table_reply(served: Served, frame: pl.DataFrame, warnings: list[Notice], table_format: str) -> Response:
+    content = io.BytesIO()
+    WRITERS[table_format]([frame], content)
+    listed = json.dumps([dict(warning) for warning in warnings[:_MOST_HEADER_WARNINGS]])
+    listed = listed.replace("\x7f", "\\u007f")  # A header cannot hold DEL.
     headers = {"Tastemix-Model": served.ref, "Tastemix-Warnings": listed}
-    return Response(content.getbuffer(), headers=headers, media_type=MEDIA_TYPES[form])
+    return Response(content.getbuffer(), headers=headers, media_type=MEDIA_TYPES[table_format])

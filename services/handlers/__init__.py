@@ -1,1 +1,1 @@
-"""One handler per kind of job. They import torch, so only a worker's child process loads them."""
+"""Each kind of job has a handler. They import torch, so only a worker's child process loads them."""

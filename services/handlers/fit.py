@@ -6,6 +6,7 @@ from ...models.estimation.fit import fit
 from ...models.model import Model
 from ...models.queries.calibration import CalibrateQuery
 from ...models.spec.spec import Spec
+from ...models.stored.manifest import Manifest
 from ..jobs.leases import Lease
 from ..jobs.requests import CalibrateRequest, FitRequest, TrainingRequest
 from ..tables import Job
@@ -15,7 +16,7 @@ from .progress import reporter
 
 def run_fit(services: Services, lease: Lease, job: Job) -> None:
     request = FitRequest.read(job.request)
-    fit_and_register(services, lease, request, request.spec, {})
+    fit_and_register(services, lease, request, request.spec, also={})
 
 
 def fit_and_register(
@@ -23,28 +24,43 @@ def fit_and_register(
 ) -> None:
     """`also` goes into the job's result."""
     model = fit(services.datasets.table(request.dataset), spec, reporter(lease, start), warn=False)
-    manifest = model.manifest
-    manifest.lineage.dataset = request.dataset
+    manifest = _with_lineage(model.manifest, dataset=request.dataset, job=lease.job)
     summary = manifest.model_dump(mode="json", include={"metrics", "warnings"})
-    _register(services, lease, request.name, model, {"converged": manifest.diagnostics.converged, **summary, **also})
+    result = {"converged": manifest.diagnostics.converged, **summary, **also}
+    _register(services, lease, request.name, model, manifest, result)
 
 
 def run_calibrate(services: Services, lease: Lease, job: Job) -> None:
-    request, parent = CalibrateRequest.read(job.request), services.models.get(str(job.version))
+    request = CalibrateRequest.read(job.request)
+    parent = services.models.get(str(job.version))
     lease.report(0, "calibrating")
     options = request.model_dump(include=set(CalibrateQuery.model_fields))
     model = parent.model.calibrate(request.table(services.datasets), **options)
-    calibration = model.manifest.calibration
-    assert calibration
-    calibration.dataset, model.manifest.lineage.parent = request.dataset, parent.ref
-    result = calibration.model_dump(mode="json", exclude={"replicate_offsets"}) | {"parent": parent.ref}
-    result |= model.manifest.model_dump(mode="json", include={"warnings"})
-    _register(services, lease, request.name or parent.ref.partition(":")[0], model, result)
+
+    assert model.manifest.calibration
+    calibration = model.manifest.calibration.model_copy(update={"dataset": request.dataset})
+    manifest = model.manifest.model_copy(update={"calibration": calibration})
+    manifest = _with_lineage(manifest, parent=parent.ref, job=lease.job)
+    result = {
+        **calibration.model_dump(mode="json", exclude={"replicate_offsets"}),
+        "parent": parent.ref,
+        **manifest.model_dump(mode="json", include={"warnings"}),
+    }
+    parent_name, _, _ = parent.ref.partition(":")
+    _register(services, lease, request.name or parent_name, model, manifest, result)
 
 
-def _register(services: Services, lease: Lease, name: str, model: Model, result: dict[str, Any]) -> None:
-    model.manifest.lineage.job = lease.job
+def _with_lineage(manifest: Manifest, **fields: str) -> Manifest:
+    """Return a copy of the manifest whose lineage has these fields, which only the service knows."""
+    lineage = manifest.lineage.model_copy(update=fields)
+    return manifest.model_copy(update={"lineage": lineage})
+
+
+def _register(
+    services: Services, lease: Lease, name: str, model: Model, manifest: Manifest, result: dict[str, Any]
+) -> None:
     with services.orphans.draft(lease.folder, lease.job):
-        services.registry.store(lease.folder, model)
+        services.registry.store(lease.folder, model, manifest)
         with lease.succeeding() as (session, job):
-            job.model, job.result = services.registry.register(session, name, lease.folder, model.manifest), result
+            job.model = services.registry.register(session, name, lease.folder, manifest)
+            job.result = result

@@ -1,12 +1,13 @@
 """Cut a dataset into parts that each hold whole tasks, reading it a window at a time."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,56 +22,96 @@ from ..storage import Files
 
 _PART_CELLS = 2**23
 
-Part = dict[str, Any]  # `path`, `start` and `stop`
+
+class Part(NamedTuple):
+    """A part is a run of rows in a stored file."""
+
+    path: str
+    start: int
+    stop: int
 
 
 def partition(files: Files, path: str, data: DataSpec, rows: Rows, most_rows: int, folder: str) -> list[Part]:
-    """Runs of the stored rows if each task's rows stand together. If not, files in `folder`, grouped by task id."""
+    """Return runs of the stored rows if each task's rows stand together. If not, regroup them in files in `folder`."""
     with files.reading(path) as file:
         table = StoredTable(file)
-        windows = list(table.windows(max(min(most_rows, _PART_CELLS // len(table.names)), 1)))
-        ids = id_columns(data, Table(table.excerpt(0, 1), data.variables), rows, all_optional=True)
+        window_rows = max(min(most_rows, _PART_CELLS // len(table.names)), 1)
+        windows = list(table.windows(window_rows))
+        first_row = Table(table.excerpt(0, 1), data.variables)
+        ids = id_columns(data, first_row, rows, all_optional=True)
 
-        def keys() -> Iterator[np.ndarray]:
-            for window in windows:
-                yield row_keys(Table(table.excerpt(*window), data.variables), ids["person"] + ids["task"])
+        def task_keys() -> Iterator[np.ndarray]:
+            for start, stop in windows:
+                window = Table(table.excerpt(start, stop), data.variables)
+                yield row_keys(window, ids["person"] + ids["task"])
 
-        cuts = _cuts(keys(), table.rows) if ids["task"] and len(windows) > 1 else [start for start, _ in windows]
+        cuts = [start for start, _ in windows]
+        if ids["task"] and len(windows) > 1:  # A task may straddle two windows.
+            cuts = _cuts(task_keys(), table.rows)
         if cuts is None:
-            return _regroup(table, zip(windows, keys(), strict=True), len(windows), files, folder)
-    return [{"path": path, "start": start, "stop": stop} for start, stop in pairwise([*cuts, table.rows])]
+            return _regroup(table, windows, task_keys(), files, folder)
+    return [Part(path, start, stop) for start, stop in pairwise([*cuts, table.rows])]
 
 
-def _cuts(windows: Iterator[np.ndarray], rows: int) -> list[int] | None:
-    """The first row of each window that starts a task. None if some task's rows stand apart."""
-    runs, count, cuts, start = np.empty(rows, dtype=np.uint64), 0, [], 0
-    for keys in windows:
-        firsts = np.flatnonzero(np.append(not count or keys[0] != runs[count - 1], keys[1:] != keys[:-1]))
-        runs[count : count + len(firsts)] = keys[firsts]
-        cuts += (start + firsts[:1]).tolist()
-        count, start = count + len(firsts), start + len(keys)
-    (runs := runs[:count]).sort()
-    return None if (runs[1:] == runs[:-1]).any() else cuts
+def _cuts(keys_by_window: Iterator[np.ndarray], rows: int) -> list[int] | None:
+    """Find the first row of each window that starts a task. Return None if some task's rows stand apart.
+
+    A run is a stretch of rows with one key. A task stands apart if its key has two runs.
+    """
+    run_keys = np.empty(rows, dtype=np.uint64)
+    runs = 0
+    cuts = []
+    window_start = 0
+    for keys in keys_by_window:
+        opens_with_new_run = runs == 0 or keys[0] != run_keys[runs - 1]
+        run_starts = np.flatnonzero(np.append(opens_with_new_run, keys[1:] != keys[:-1]))
+        run_keys[runs : runs + len(run_starts)] = keys[run_starts]
+        runs += len(run_starts)
+        if len(run_starts):
+            cuts.append(window_start + int(run_starts[0]))
+        window_start += len(keys)
+
+    run_keys = run_keys[:runs]
+    run_keys.sort()
+    if (run_keys[1:] == run_keys[:-1]).any():
+        return None
+    return cuts
 
 
 def _regroup(
-    table: StoredTable, windows: Iterator[tuple[tuple[int, int], np.ndarray]], count: int, files: Files, folder: str
+    table: StoredTable, windows: list[tuple[int, int]], keys_by_window: Iterator[np.ndarray], files: Files, folder: str
 ) -> list[Part]:
+    """Deal the rows by their task's key into as many files as there are windows, and store those in `folder`."""
+    parts = []
     with TemporaryDirectory() as scratch:
-        sizes, writers = np.zeros(count, dtype=int), {}
-        with ExitStack() as open_writers:
-            for (start, stop), keys in windows:
-                frame = table.frame(start, stop, table.names).with_columns(pl.int_range(start, stop).alias(POSITION))
-                groups = (keys % count).astype(int)
-                grouped, first = frame[np.argsort(groups, kind="stable")].to_arrow(), 0
-                for group, size in enumerate(np.bincount(groups).tolist()):
-                    if size and group not in writers:
-                        writer = pq.ParquetWriter(Path(scratch, str(group)), grouped.schema, use_dictionary=False)
-                        writers[group] = open_writers.enter_context(writer)
-                    if size:
-                        writers[group].write_table(grouped.slice(first, size))
-                    sizes[group], first = sizes[group] + size, first + size
-        for group in writers:
-            with Path(scratch, str(group)).open("rb") as source, files.writing(f"{folder}/{group}.parquet") as target:
+        sizes = _deal(table, windows, keys_by_window, Path(scratch))
+        for group, size in sorted(sizes.items()):
+            path = f"{folder}/{group}.parquet"
+            with Path(scratch, str(group)).open("rb") as source, files.writing(path) as target:
                 shutil.copyfileobj(source, target)
-    return [{"path": f"{folder}/{group}.parquet", "start": 0, "stop": int(sizes[group])} for group in sorted(writers)]
+            parts.append(Part(path, start=0, stop=size))
+    return parts
+
+
+def _deal(
+    table: StoredTable, windows: list[tuple[int, int]], keys_by_window: Iterator[np.ndarray], scratch: Path
+) -> Counter[int]:
+    """Write a local file for each group that has rows, and count them. Each row notes its place in the table."""
+    sizes: Counter[int] = Counter()
+    writers = {}
+    with ExitStack() as open_writers:
+        for (start, stop), keys in zip(windows, keys_by_window, strict=True):
+            frame = table.frame(start, stop, table.names).with_columns(pl.int_range(start, stop).alias(POSITION))
+            groups = (keys % len(windows)).astype(int)
+            grouped = frame[np.argsort(groups, kind="stable")].to_arrow()
+            first = 0
+            for group, size in enumerate(np.bincount(groups).tolist()):
+                if size == 0:
+                    continue
+                if group not in writers:
+                    writer = pq.ParquetWriter(scratch / str(group), grouped.schema, use_dictionary=False)
+                    writers[group] = open_writers.enter_context(writer)
+                writers[group].write_table(grouped.slice(first, size))
+                sizes[group] += size
+                first += size
+    return sizes

@@ -10,13 +10,17 @@ _REPORT_SECONDS = 0.2
 
 def reporter(lease: Lease, start: float = 0.0) -> Listener:
     """The fit takes the job's progress from `start` to 1."""
-    due, shown = 0.0, ""
+    next_due = 0.0
+    last_stage = ""
 
     def report(share: float, stage: str) -> None:
-        nonlocal due, shown
-        if time.monotonic() >= due or stage != shown:
-            if not lease.report(start + (1 - start) * share, stage):
-                raise LeaseLostError
-            due, shown = time.monotonic() + _REPORT_SECONDS, stage
+        nonlocal next_due, last_stage
+        if time.monotonic() < next_due and stage == last_stage:
+            return
+        is_held = lease.report(start + (1 - start) * share, stage)
+        if not is_held:
+            raise LeaseLostError
+        next_due = time.monotonic() + _REPORT_SECONDS
+        last_stage = stage
 
     return report

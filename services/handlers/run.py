@@ -40,7 +40,7 @@ def run_job(services: Services, lease: Lease) -> None:
     except TastemixError as error:
         lease.fail(error.code, error.detail)
     except DatabaseDown:
-        raise  # the database's fault, not the job's: it will be tried again
+        raise  # The fault is the database's, so the job will be tried again.
     except Exception as error:
         logger.exception("Job %s failed.", lease.job)
         # Torch's CPU allocator raises a plain runtime error, in other words on each platform.

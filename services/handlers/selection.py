@@ -1,4 +1,4 @@
-"""Search and compare, and the child jobs that do their fits."""
+"""Run searches and comparisons, and the child jobs that do their fits."""
 
 from ...models.queries.parts.focus import Focus
 from ...models.selection.comparison import Scored, combine
@@ -16,20 +16,26 @@ from .progress import reporter
 
 def run_search(services: Services, lease: Lease, job: Job) -> None:
     request = SearchRequest.read(job.request)
-    done = [
-        Trial(options=child.request["options"], error=_failure(child), **child.result or {})
-        for child in children(lease)
-    ]
-    if proposed := request.next_round(done):
+    done = [_trial(child) for child in children(lease)]
+    all_fits = request.trials + 1  # The winner is fitted once more.
+    proposed = request.next_round(done)
+    if proposed:
         stage = f"fitting {len(done) + len(proposed)} of {request.trials} trials"
-        delegate(lease, "trial", [{"options": options} for options in proposed], request.trials + 1, stage)
+        requests = [{"options": options} for options in proposed]
+        delegate(lease, "trial", requests, parts=all_fits, stage=stage)
     else:
         trials = {"trials": [trial.model_dump(mode="json") for trial in done]}
-        fit_and_register(services, lease, request, request.winner(done), trials, start=len(done) / (request.trials + 1))
+        fit_and_register(services, lease, request, request.winner(done), also=trials, start=len(done) / all_fits)
+
+
+def _trial(child: Job) -> Trial:
+    loss = child.result["validation_loss"] if child.result else None
+    return Trial(options=child.request["options"], validation_loss=loss, error=_failure(child))
 
 
 def run_trial(services: Services, lease: Lease, job: Job) -> None:
-    spec = SearchRequest.read(parent_of(lease, job).request).spec_for(job.request["options"])
+    search = SearchRequest.read(parent_of(lease, job).request)
+    spec = search.spec_for(job.request["options"])
     loss = validation_loss(services.datasets.table(str(job.dataset)), spec, reporter(lease))
     with lease.succeeding() as (_, row):
         row.result = {"validation_loss": loss}
@@ -38,21 +44,28 @@ def run_trial(services: Services, lease: Lease, job: Job) -> None:
 def run_compare(services: Services, lease: Lease, job: Job) -> None:
     request = CompareRequest.read(job.request)
     specs = request.specs()
-    if not (ended := children(lease)):
-        shared = {"focus": request.model_dump(include=set(Focus.model_fields))}
-        parts = [shared | {"spec": spec.model_dump(mode="json")} for spec in specs.values()]
-        delegate(lease, "assessment", parts, len(parts), f"fitting {len(parts)} models")
+    ended = children(lease)
+    if not ended:
+        focus = request.model_dump(include=set(Focus.model_fields))
+        requests = [{"focus": focus, "spec": spec.model_dump(mode="json")} for spec in specs.values()]
+        delegate(lease, "assessment", requests, parts=len(requests), stage=f"fitting {len(requests)} models")
         return
-    by_label = dict(zip(specs, ended, strict=True))
-    results = {label: Scored.model_validate(child.result) for label, child in by_label.items() if child.result}
-    failures = {label: reason for label, child in by_label.items() if (reason := _failure(child))}
+
+    results = {}
+    failures = {}
+    for label, child in zip(specs, ended, strict=True):
+        if child.result:
+            results[label] = Scored.model_validate(child.result)
+        if reason := _failure(child):
+            failures[label] = reason
     comparison = combine(request, results, failures)
     with lease.succeeding() as (_, row):
         row.result = comparison.model_dump(mode="json")
 
 
 def run_assessment(services: Services, lease: Lease, job: Job) -> None:
-    table, spec = services.datasets.table(str(job.dataset)), Spec.read(job.request["spec"])
+    table = services.datasets.table(str(job.dataset))
+    spec = Spec.read(job.request["spec"])
     scored = assess(table, spec, Focus.read(job.request["focus"]), reporter(lease))
     with lease.succeeding() as (_, row):
         row.result = scored.model_dump(mode="json")

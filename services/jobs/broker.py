@@ -1,4 +1,4 @@
-"""The Celery app: on Redis where a broker is set, else on a SQLite file of its own."""
+"""The Celery app runs on Redis where a broker is set, else on a SQLite file of its own."""
 
 import logging
 import os
@@ -20,13 +20,13 @@ def queue_name(queue: str) -> str:
 
 class _TidyChannel(sqlalchemy.Channel):
     def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
-        self._query_all(queue).filter_by(visible=False).delete()  # kombu keeps consumed messages for ever
+        self._query_all(queue).filter_by(visible=False).delete()  # Kombu keeps consumed messages for ever.
         super()._put(queue, payload, **kwargs)
 
 
 class EmbeddedTransport(sqlalchemy.Transport):
     Channel = _TidyChannel  # pyright: ignore[reportAssignmentType]
-    polling_interval = 0.05  # as a transport option, kombu would pass it on to SQLAlchemy
+    polling_interval = 0.05  # Kombu would pass a transport option on to SQLAlchemy.
 
 
 def _forget_other_celery_apps() -> None:
@@ -51,7 +51,7 @@ class Broker:
             broker_connection_max_retries=None,
         )
         if settings.broker_url:
-            timeouts = {"socket_timeout": 1, "socket_connect_timeout": 1}  # or a dead broker hangs the caller
+            timeouts = {"socket_timeout": 1, "socket_connect_timeout": 1}  # A dead broker must not hang the caller.
             options = timeouts | {"visibility_timeout": settings.job_deadline_seconds}
             self.app.conf.update(broker_url=settings.broker_url, broker_transport_options=options)
         else:

@@ -20,7 +20,7 @@ def children(lease: Lease) -> list[Job]:
 
 
 def delegate(lease: Lease, kind: str, requests: list[dict[str, Any]], parts: int, stage: str) -> None:
-    """`parts` is their number in the whole job, for its progress."""
+    """Insert a child for each request, and wait. `parts` counts the children of the whole job, for its progress."""
     with lease.holding() as (session, job):
         first = session.scalar(select(func.count()).where(Job.parent == job.id)) or 0
         inherited = {"dataset": job.dataset, "version": job.version, "device": job.device, "parent": job.id}
@@ -28,7 +28,9 @@ def delegate(lease: Lease, kind: str, requests: list[dict[str, Any]], parts: int
             Job(id=uuid4().hex, kind=kind, request=request, part=part, **inherited)
             for part, request in enumerate(requests, first)
         )
-        job.status, job.stage, job.parts = "waiting", stage, parts
+        job.status = "waiting"
+        job.stage = stage
+        job.parts = parts
 
 
 def parent_of(lease: Lease, job: Job) -> Job:
@@ -37,7 +39,7 @@ def parent_of(lease: Lease, job: Job) -> Job:
 
 
 def cancel_siblings(lease: Lease) -> None:
-    """Those that have not started, when one part's failure dooms the whole."""
+    """Cancel the parts that have not started, when one part's failure dooms the whole."""
     with lease.holding() as (session, job):
         session.execute(update(Job).where(Job.parent == job.parent, Job.status == "queued").values(cancelled()))
 
@@ -45,9 +47,10 @@ def cancel_siblings(lease: Lease) -> None:
 def resume_parents(database: Database) -> None:
     """Bring waiting jobs' progress up to date, and queue those whose children have all ended."""
     child = aliased(Job)
-    waiting, own = update(Job).where(Job.status == "waiting"), child.parent == Job.id
-    done = select(func.sum(child.progress)).where(own).scalar_subquery()
-    busy = exists().where(own, child.status.in_(UNFINISHED))
+    is_its_child = child.parent == Job.id
+    done = select(func.sum(child.progress)).where(is_its_child).scalar_subquery()
+    busy = exists().where(is_its_child, child.status.in_(UNFINISHED))
+    waiting = update(Job).where(Job.status == "waiting")
     with database.read() as session:
         if not session.scalar(select(exists().where(Job.status == "waiting"))):
             return

@@ -1,4 +1,4 @@
-"""A worker's hold on a job. Every write is fenced: it takes effect only while that attempt is the running one."""
+"""A lease is a worker's hold on a job. Every write is fenced: it counts only while that attempt is the running one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +39,7 @@ class Lease:
 
     @property
     def folder(self) -> str:
-        """Where this attempt writes its files, apart from any other's."""
+        """This attempt writes its files here, apart from any other's."""
         return f"jobs/{self.job}/{self.attempt}"
 
     @property
@@ -48,13 +48,15 @@ class Lease:
 
     @contextmanager
     def holding(self) -> Iterator[tuple[Session, Job]]:
-        """A transaction with the job's row locked, so that nobody takes or cancels it part-way."""
+        """Open a transaction with the job's row locked, so that nobody takes or cancels it part-way."""
         with self.database.write() as session:
-            if not (job := session.scalar(select(Job).where(self._held).with_for_update())):
+            job = session.scalar(select(Job).where(self._held).with_for_update())
+            if job is None:
                 raise LeaseLostError
             yield session, job
 
     def _set(self, **values: Any) -> bool:
+        """Update the job, and say whether this attempt still held it."""
         with self.database.write() as session:
             return session.scalar(update(Job).where(self._held).values(values).returning(Job.id)) is not None
 
@@ -80,7 +82,10 @@ class Lease:
         """What the block writes and the job's success are one transaction."""
         with self.holding() as (session, job):
             yield session, job
-            job.status, job.progress, job.stage, job.finished_at = "succeeded", 1.0, None, Now()
+            job.status = "succeeded"
+            job.progress = 1.0
+            job.stage = None
+            job.finished_at = Now()
 
 
 def failed(code: str, detail: str) -> dict[str, Any]:
@@ -97,9 +102,10 @@ def requeued() -> dict[str, Any]:
 
 def lose(database: Database, which: ColumnElement[bool], max_attempts: int, cause: Problem | None = None) -> None:
     """Requeue running jobs whose attempt is lost, or fail those that have lost too many."""
-    detail = f"The job's process died or fell silent {max_attempts} times. The usual cause is too little memory."
-    cause = cause or Problem("worker_lost", detail)
+    if cause is None:
+        detail = f"The job's process died or fell silent {max_attempts} times. The usual cause is too little memory."
+        cause = Problem("worker_lost", detail)
     lost = update(Job).where(which).values(losses=Job.losses + 1)
     with database.write() as session:
-        session.execute(lost.where(Job.losses + 1 >= max_attempts).values(failed(*cause)))
+        session.execute(lost.where(Job.losses + 1 >= max_attempts).values(failed(cause.code, cause.detail)))
         session.execute(lost.values(requeued()))

@@ -1,4 +1,4 @@
-"""Which workers are alive, and so which queue a job's message goes to."""
+"""Know which workers are alive, and so which queue a job's message goes to."""
 
 from collections import Counter
 
@@ -10,12 +10,14 @@ from .broker import Broker
 from .leases import failed
 
 _ALIVE = Worker.alive_until > Now()
+_FORGET_WORKER_SECONDS = 3600
 _DEVICES = {"cpu": "cpu", "gpu": "cuda"}  # The jobs that only this queue's workers take ask for this device.
 
 
 class Queues:
     def __init__(self, database: Database, broker: Broker) -> None:
-        self._database, self.broker = database, broker
+        self._database = database
+        self.broker = broker
 
     def attend(self, worker: str, queues: list[str], seconds: float, fault: str | None = None) -> None:
         """A worker says that it is alive for so much longer, and why it cannot run jobs if it cannot."""
@@ -23,7 +25,7 @@ class Queues:
         row = self._database.insert(Worker).values(id=worker, queues=queues, **state)
         with self._database.write() as session:
             session.execute(row.on_conflict_do_update(index_elements=["id"], set_=state))
-            session.execute(delete(Worker).where(Worker.alive_until < Now() - 3600))
+            session.execute(delete(Worker).where(Worker.alive_until < Now() - _FORGET_WORKER_SECONDS))
 
     def workers(self) -> Counter[str]:
         """Count the workers that can run each queue's jobs."""
@@ -46,13 +48,18 @@ class Queues:
             session.execute(stranded.values(failed("worker_unusable", fault)))
 
     def queue_for(self, device: str) -> str:
-        return "gpu" if device == "cuda" or (device == "auto" and self.workers()["gpu"]) else "cpu"
+        if device == "cuda":
+            return "gpu"
+        if device == "auto" and self.workers()["gpu"]:
+            return "gpu"
+        return "cpu"
 
     def wake(self, job: str) -> bool:
         """The queue is chosen anew each time, so an `auto` job leaves one whose workers have gone."""
         try:
             with self._database.read() as session:
-                queue = self.queue_for(session.scalars(select(Job.device).where(Job.id == job)).one())
+                device = session.scalars(select(Job.device).where(Job.id == job)).one()
+                queue = self.queue_for(device)
         except DatabaseDown:
             return False
         return self.broker.publish(job, queue)

@@ -1,9 +1,9 @@
-"""What each kind of job is asked with, and what can be checked before it is accepted."""
+"""Each kind of job has a request, which checks what it can before the job is accepted."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 import polars as pl
-from pydantic import Discriminator, Field, InstanceOf, Tag, WithJsonSchema, model_validator
+from pydantic import Discriminator, Field, Tag
 
 from ...models.errors import InputError
 from ...models.queries.calibration import CalibrateQuery, checked_targets
@@ -20,18 +20,16 @@ from ...models.spec.spec import Spec
 from ...models.stored.manifest import Notice
 from ...models.training.prepare import prepare
 from ..cache import ModelCache
-from ..datasets import ID_PATTERN, Datasets
+from ..datasets import Datasets
 from ..excerpts import StoredTable
+from ..questions import DatasetId, Question, Ref
 from ..registry import NAME_PATTERN
 from ..storage import Files
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
-DatasetId = Annotated[str, Field(pattern=ID_PATTERN)]
-JsonRows = list[Annotated[InstanceOf[dict], WithJsonSchema({"type": "object"})]]  # not copied
-Ref = Annotated[str, Field(description="`name`, `name:3`, `name@alias` or `name@latest`.")]
 
 _FIRST_ROWS = 200
-# Mistakes that the first rows of a table prove, even if they cut a task short.
+# The first rows of a table prove these mistakes, even if they cut a task short.
 _PROVEN = {"unknown_column", "unknown_attribute", "unknown_category", "bad_cell", "no_task_ids", "no_uncertainty"}
 
 
@@ -46,25 +44,6 @@ class Needs(NamedTuple):
     version: str | None = None
 
 
-class Question(Section):
-    """A model and the table to ask it about."""
-
-    model: Ref
-    rows: JsonRows | None = None
-    """In the training layout. No choice column is needed."""
-    dataset: DatasetId | None = None
-
-    @model_validator(mode="after")
-    def _one_population(self) -> Self:
-        if self.rows is not None and self.dataset is not None:
-            raise ValueError("Give 'rows' or 'dataset', not both.")
-        return self
-
-    def table(self, datasets: Datasets) -> Any:
-        """None stands for the training data."""
-        return datasets.table(self.dataset) if self.dataset else self.rows
-
-
 class TrainingRequest(Section):
     name: Name
     """Letters, digits, `_`, `.` and `-`. A fit or a search adds a version to the model of this name."""
@@ -76,22 +55,26 @@ class FitRequest(TrainingRequest):
     spec: Spec
 
     def check(self, stored: Stored) -> Needs:
-        return Needs(prepare(stored.datasets.table(self.dataset), self.spec).device)
+        training = prepare(stored.datasets.table(self.dataset), self.spec)
+        return Needs(device=training.device)
 
 
 class SearchRequest(Search, TrainingRequest):
     kind: Literal["search"]
 
     def check(self, stored: Stored) -> Needs:
-        return Needs(prepare(stored.datasets.table(self.dataset), self.spec_for({})).device)
+        training = prepare(stored.datasets.table(self.dataset), self.spec_for({}))
+        return Needs(device=training.device)
 
 
 class CompareRequest(Candidates, TrainingRequest):
     kind: Literal["compare"]
 
     def check(self, stored: Stored) -> Needs:
-        gains = self.prepare(stored.datasets.table(self.dataset)) != {"cpu"}
-        return Needs(self.spec.estimation.device if gains else "cpu")
+        devices = self.prepare(stored.datasets.table(self.dataset))
+        if devices == {"cpu"}:  # No model would gain from a GPU.
+            return Needs(device="cpu")
+        return Needs(device=self.spec.estimation.device)
 
 
 class CalibrateRequest(CalibrateQuery, Question):
@@ -116,10 +99,11 @@ class BatchRequest(Rows):
 
     def check(self, stored: Stored) -> Needs:
         served = stored.models.get(self.model)
-        with stored.files.reading(stored.datasets.stored(self.dataset).path) as file:
+        dataset = stored.datasets.stored(self.dataset)
+        with stored.files.reading(dataset.path) as file:
             table = StoredTable(file)
             try:
-                self.answer(served.model.engine, table.excerpt(*next(table.windows(_FIRST_ROWS))))
+                self.answer(served.model.engine, table.excerpt(0, min(_FIRST_ROWS, table.rows)))
             except InputError as error:
                 if error.code in _PROVEN or table.rows <= _FIRST_ROWS:
                     raise
@@ -133,8 +117,9 @@ class PredictBatch(BatchRequest):
     uncertainty: bool = False
 
     def answer(self, engine: Engine, table: Any) -> tuple[pl.DataFrame, list[Notice]]:
-        found = predict(engine, table, PredictQuery.read(self.model_dump(include=set(PredictQuery.model_fields))))
-        return found.frame(self.layout, warn=False), found.warnings
+        query = PredictQuery.read(self.model_dump(include=set(PredictQuery.model_fields)))
+        predictions = predict(engine, table, query)
+        return predictions.frame(self.layout, warn=False), predictions.warnings
 
 
 class VotBatch(TaskVotQuery, BatchRequest):
@@ -155,18 +140,20 @@ class SimulateBatch(SimulateQuery, BatchRequest):
     query: Literal["simulate"]
 
     def answer(self, engine: Engine, table: Any) -> tuple[pl.DataFrame, list[Notice]]:
-        found = simulate(engine, table, self)
-        return found.frame(warn=False), found.warnings
+        simulated = simulate(engine, table, self)
+        return simulated.frame(warn=False), simulated.warnings
 
 
 BATCHES = {"predict": PredictBatch, "vot": VotBatch, "coefficients": CoefficientsBatch, "simulate": SimulateBatch}
 
 
 def _kind(body: Any) -> str:
-    """In brackets, which keeps it out of the field names in errors."""
+    """Return the request's tag. It is in brackets, which keep it out of the field names in errors."""
     fields = body if isinstance(body, dict) else getattr(body, "__dict__", {})
     kind = fields.get("kind", "fit")
-    return f"[batch {fields.get('query', 'predict')}]" if kind == "batch" else f"[{kind}]"
+    if kind == "batch":
+        return f"[batch {fields.get('query', 'predict')}]"
+    return f"[{kind}]"
 
 
 AnyRequest = Annotated[

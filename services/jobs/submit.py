@@ -1,12 +1,13 @@
-"""Jobs as users see them: submit, look up, cancel."""
+"""Submit, look up and cancel jobs, as users see them."""
 
 import logging
+import posixpath
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
-from sqlalchemy import func, select, update
+from sqlalchemy import Select, func, select, update
 from sqlalchemy.orm import Session
 
 from ...models.errors import InputError
@@ -26,6 +27,11 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 logger = logging.getLogger(__name__)
 
 
+def _shown_status(status: str) -> str:
+    """To a user, a job that waits for its children is running."""
+    return "running" if status == "waiting" else status
+
+
 class JobView(BaseModel):
     model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
 
@@ -34,7 +40,7 @@ class JobView(BaseModel):
     name: str | None
     parent: str | None
     """The search, comparison or batch that this job is a part of."""
-    status: Annotated[Status, BeforeValidator(lambda status: "running" if status == "waiting" else status)]
+    status: Annotated[Status, BeforeValidator(_shown_status)]
     progress: float
     """From 0 to 1."""
     stage: str | None
@@ -52,36 +58,54 @@ class JobView(BaseModel):
 
 class Jobs:
     def __init__(self, database: Database, stored: Stored, queues: Queues, orphans: Orphans, most_queued: int) -> None:
-        self._database, self._stored, self._queues = database, stored, queues
-        self._orphans, self._most_queued = orphans, most_queued
+        self._database = database
+        self._stored = stored
+        self._queues = queues
+        self._orphans = orphans
+        self._most_queued = most_queued
 
     def submit(self, request: AnyRequest, idempotency_key: str | None = None) -> JobView:
         """Check the request against its data, and commit it. The caller then wakes a worker."""
-        document = request.model_dump(mode="json")
-        same_key = select(Job).where(Job.idempotency_key == idempotency_key)
+        job = None
         with self._database.read() as session:
-            if not (job := session.scalar(same_key) if idempotency_key else None):
+            if idempotency_key:
+                job = session.scalar(_with_key(idempotency_key))
+            if job is None:
                 self._check_room(session)
         if job is None:
-            needs = request.check(self._stored)
-            if needs.device == "cuda" and not self._queues.workers()["gpu"]:
-                detail = "estimation.device is 'cuda', but no GPU worker is alive. Start one, or use 'auto'."
-                raise InputError("no_gpu", detail)
-            row = {"id": uuid4().hex, "kind": request.kind, "request": document, "dataset": request.dataset}
-            row |= {"idempotency_key": idempotency_key, "publish_at": Now() + FIRST_RETRY_SECONDS, **needs._asdict()}
-            with self._database.write() as session:
-                if needs.version:  # locked, so that neither is deleted before the job shows that it needs them
-                    registry.find(session, needs.version, lock=True)
-                if request.dataset:
-                    datasets.find(session, request.dataset, lock=True)
-                inserted = self._database.insert(Job).values(row).on_conflict_do_nothing().returning(Job)
-                job = session.scalar(inserted) or session.scalars(same_key).one()
-            logger.info("Job %s was accepted.", job.id, extra={"fields": {"job_id": job.id, "kind": job.kind}})
+            job = self._accept(request, idempotency_key)
         if idempotency_key and not _is_the_same(job, request):
-            raise ConflictError(
-                "idempotency_key_reused", f"This Idempotency-Key belongs to job {job.id}, whose request differs."
-            )
+            detail = f"This Idempotency-Key belongs to job {job.id}, whose request differs."
+            raise ConflictError("idempotency_key_reused", detail)
         return self._view(job)
+
+    def _accept(self, request: AnyRequest, idempotency_key: str | None) -> Job:
+        document = request.model_dump(mode="json")
+        needs = request.check(self._stored)
+        if needs.device == "cuda" and not self._queues.workers()["gpu"]:
+            detail = "estimation.device is 'cuda', but no GPU worker is alive. Start one, or use 'auto'."
+            raise InputError("no_gpu", detail)
+        insert = self._database.insert(Job).values(
+            id=uuid4().hex,
+            kind=request.kind,
+            request=document,
+            dataset=request.dataset,
+            version=needs.version,
+            device=needs.device,
+            idempotency_key=idempotency_key,
+            publish_at=Now() + FIRST_RETRY_SECONDS,
+        )
+        with self._database.write() as session:
+            # Both are locked, so that neither is deleted before the job shows that it needs them.
+            if needs.version:
+                registry.find(session, needs.version, lock=True)
+            if request.dataset:
+                datasets.find(session, request.dataset, lock=True)
+            job = session.scalar(insert.on_conflict_do_nothing().returning(Job))
+            if job is None:  # A request with the same key came in between.
+                job = session.scalars(_with_key(idempotency_key)).one()
+        logger.info("Job %s was accepted.", job.id, extra={"fields": {"job_id": job.id, "kind": job.kind}})
+        return job
 
     def _check_room(self, session: Session) -> None:
         unfinished = select(func.count()).where(Job.status.in_(UNFINISHED), Job.parent.is_(None))
@@ -105,30 +129,32 @@ class Jobs:
         return self._view(self._row(key))
 
     def succeeded(self, key: str) -> Job:
-        if (job := self._row(key)).status != "succeeded":
-            status = JobView.model_validate(job).status
-            raise ConflictError(
-                "not_succeeded", f"The job's status is {status}. Only one that succeeded has an output."
-            )
+        job = self._row(key)
+        if job.status != "succeeded":
+            detail = f"The job's status is {_shown_status(job.status)}. Only one that succeeded has an output."
+            raise ConflictError("not_succeeded", detail)
         return job
 
     def page(self, offset: int, limit: int, status: Status | None, parent: str | None = None) -> Page[JobView]:
         query = select(Job).where(Job.parent == parent).order_by(Job.created_at.desc(), Job.id)
-        if status:
-            query = query.where(Job.status.in_([status, "waiting"] if status == "running" else [status]))
+        if status == "running":
+            query = query.where(Job.status.in_(["running", "waiting"]))
+        elif status:
+            query = query.where(Job.status == status)
         return self._database.page(query, offset, limit, self._view)
 
     def counts(self) -> list[tuple[str, str, int]]:
-        """Kind, status and how many."""
+        """Count the jobs of each kind and status."""
+        query = select(Job.kind, Job.status, func.count()).group_by(Job.kind, Job.status)
         with self._database.read() as session:
-            return list(session.execute(select(Job.kind, Job.status, func.count()).group_by(Job.kind, Job.status)))  # pyright: ignore
+            return [(kind, status, count) for kind, status, count in session.execute(query)]
 
     def cancel(self, key: str) -> JobView:
         """A running job's worker sees this when it next renews its lease, and can write nothing meanwhile."""
         with self._database.write() as session:
             cancel = update(Job).where(Job.status.in_(UNFINISHED)).values(cancelled())
             session.execute(cancel.where(Job.id == key))
-            session.execute(cancel.where(Job.parent == key))  # second, so that it sees children added meanwhile
+            session.execute(cancel.where(Job.parent == key))  # It comes second, to see children added meanwhile.
             job = _find(session, key)
         if job.status != "cancelled":
             raise ConflictError("job_finished", f"The job has already {job.status}.")
@@ -137,9 +163,14 @@ class Jobs:
     def delete_output(self, key: str) -> None:
         with self._database.write() as session:
             job = _find(session, key, lock=True)
-            path, job.output = output_path(job), None
-            self._orphans.abandon(session, folder := path.rpartition("/")[0])
+            folder = posixpath.dirname(output_path(job))
+            job.output = None
+            self._orphans.abandon(session, folder)
         self._orphans.remove(folder)
+
+
+def _with_key(idempotency_key: str | None) -> Select[Any]:
+    return select(Job).where(Job.idempotency_key == idempotency_key)
 
 
 def _is_the_same(job: Job, request: AnyRequest) -> bool:

@@ -1,4 +1,4 @@
-"""The backstop for lost messages and dead workers. Any number of workers may sweep at once."""
+"""The sweep is the backstop for lost messages and dead workers. Any number of workers may sweep at once."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,7 @@ from .leases import lose
 
 FIRST_RETRY_SECONDS = 3
 _LONGEST_RETRY_SECONDS = 60
+_MOST_DOUBLINGS = 10
 _MOST_AT_ONCE = 100
 
 
@@ -28,7 +29,8 @@ def publish_due(database: Database, wake: Callable[[str], bool]) -> None:
     for job, publications in waiting:
         if not wake(job):
             return
-        pause = min(FIRST_RETRY_SECONDS * 2 ** min(publications + 1, 10), _LONGEST_RETRY_SECONDS)
+        doublings = min(publications + 1, _MOST_DOUBLINGS)
+        pause = min(FIRST_RETRY_SECONDS * 2**doublings, _LONGEST_RETRY_SECONDS)
         with database.write() as session:
             later = update(Job).where(Job.id == job, Job.publications == publications)
             session.execute(later.values(publish_at=Now() + pause, publications=publications + 1))
