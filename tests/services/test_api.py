@@ -31,7 +31,7 @@ def test_every_family_answers_as_the_library_does(client, train, dataset, varian
     assert client.get("/models/m/onnx").content == model.graph
     stored = client.get("/models/m").json()
     assert stored["metrics"] == job["result"]["metrics"] == model.manifest.model_dump()["metrics"]
-    assert (stored["lineage"]["dataset"], stored["lineage"]["job"], stored["format_version"]) == (dataset, job["id"], 1)
+    assert (stored["lineage"]["dataset"], stored["lineage"]["job"], stored["format_version"]) == (dataset, job["id"], 2)
 
     predictions = client.post("/predict", json={"model": "m", "rows": ROWS}).json()["predictions"]
     assert predictions == model.predict(ROWS).records()
