@@ -1,7 +1,5 @@
 """How each coefficient is distributed over a population; or each marginal utility, where utility is not linear."""
 
-import hashlib
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -9,21 +7,20 @@ from pydantic import Field
 
 from .. import limits
 from ..data.choices import Choices
-from ..errors import InputError
 from ..serving.engine import Engine, joined
-from ..serving.population import check_reply_size, distinct_rows, read_population, warnings_for
-from ..serving.profiles import Profiles
+from ..serving.population import check_reply_size, read_population, warnings_for
 from ..serving.segments import Segment, SummaryQuery, segments
-from ..serving.slopes import find_attribute, own_slopes, per_draw
-from ..serving.tastes import History, Tastes, id_key
+from ..serving.tastes import History
 from ..spec.estimation import Seed
 from ..stored.manifest import Notice, Record
 from ..summaries.differences import Differences, differences
-from ..summaries.distribution import Distribution, Ranked, Spread
-from .parts.answer import Answer, with_intervals
+from ..summaries.distribution import Distribution, Spread
+from .parts.answer import Answer, Segments, answer_with_uncertainty
+from .parts.quantities import Quantities
 from .predict import PredictQuery, weighting_shares
 
-Shares = Callable[[Engine, Choices], np.ndarray]
+_NUMBERS_PER_MIXTURE = 10  # A reply holds about this many for each coefficient of each task.
+_MIXTURE_ELEMENTS = 128  # The graph holds about this many for each task.
 
 
 class CoefficientsQuery(SummaryQuery, PredictQuery):
@@ -74,134 +71,75 @@ class CoefficientsAnswer(CoefficientsSummary, Answer):
 
 
 def coefficients(engine: Engine, table: Any, query: CoefficientsQuery) -> CoefficientsAnswer:
-    linear = bool(engine.capabilities.coefficients)
-    choices = read_population(engine, table, query, tastes_only=linear)
+    choices = read_population(engine, table, query, tastes_only=bool(engine.capabilities.coefficients))
     groups = segments(choices, query.by)
     history = None if query.history is None else History(engine, choices, query.history, query)
 
     def estimate(replicate: Engine) -> CoefficientsAnswer:
-        source = Quantities(replicate, choices, history, weighting_shares)
-        answer = source.answer(groups)
-        if replicate is engine and query.draws:
-            answer.samples = source.samples(query.draws, query.seed)
-        return answer
+        quantities = Quantities(replicate, choices, history, predict_shares=weighting_shares)
+        samples = None
+        if query.draws and replicate is engine:
+            samples = quantities.samples(query.draws, query.seed)
+        return _answer(quantities, choices, groups, samples)
 
-    answer = with_intervals(engine, estimate, query.uncertainty)
-    per_row = isinstance(table, list) and not history if query.per_row is None else query.per_row
+    answer = answer_with_uncertainty(engine, estimate, query)
+    per_row = query.per_row
+    if per_row is None:
+        per_row = isinstance(table, list) and history is None
     if per_row and engine.capabilities.mixtures:
-        answer.mixtures = _mixtures(engine, choices)
-    answer.warnings += warnings_for(engine, choices)
-    return answer.with_method(engine, query)
+        answer = answer.model_copy(update={"mixtures": _mixtures(engine, choices)})
+    return answer.with_warnings(warnings_for(engine, choices))
 
 
-class Quantities:
-    """The quantities' profiles, and for each quantity how a task's weight is split over its cells."""
+def _answer(
+    quantities: Quantities, choices: Choices, groups: Segments, samples: dict[str, dict[str, list[float]]] | None
+) -> CoefficientsAnswer:
+    def summary(tasks: np.ndarray, distributions: dict[str, Distribution]) -> dict[str, Any]:
+        """Return the fields of a `CoefficientsSummary`."""
+        if_empty = "It enters no utility of these tasks."
+        return {
+            "weight": choices.weight[tasks].sum(),
+            "coefficients": {name: distribution.spread(if_empty) for name, distribution in distributions.items()},
+        }
 
-    def __init__(self, engine: Engine, choices: Choices, history: History | None, shares: Shares) -> None:
-        self._choices, self._tastes = choices, Tastes(engine, choices, history)
-        self._linear = bool(engine.capabilities.coefficients)
-        self.names = engine.capabilities.coefficients or list(engine.capabilities.sensitivities)
-        if not self.names:
-            raise InputError("unknown_attribute", "This model has no coefficients, and no attribute with a slope.")
-        self.profiles, self.splits = (
-            self._coefficients(engine) if self._linear else self._marginal_utilities(engine, shares(engine, choices))
-        )
+    everyone = np.arange(len(choices))
+    overall = quantities.distributions(everyone)
+    by_segment = [quantities.distributions(tasks) for _, tasks in groups]
+    between_segments = {}
+    if groups:
+        for name, distribution in overall.items():
+            between_segments[name] = differences(distribution, [segment[name] for segment in by_segment])
 
-    def _coefficients(self, engine: Engine) -> tuple[Profiles, list[np.ndarray]]:
-        choices, (examples, kinds) = self._choices, distinct_rows(self._tastes.keys)
-        outputs = ("coefficient_loadings", "coefficient_base")
-        loadings, base = joined(
-            lambda tasks: engine.of_people(outputs, choices.context[tasks]), examples, len(self.names)
-        )
-        slopes = np.concatenate([loadings, base[..., None]], axis=-1)
-        engine.check_finite(choices, examples, slopes, terms=False)
-        return Profiles(self._tastes, examples, slopes, kinds[:, None]), [np.ones((len(choices), 1))] * len(self.names)
-
-    def _marginal_utilities(self, engine: Engine, shares: np.ndarray) -> tuple[Profiles, list[np.ndarray]]:
-        """By choice probability, over the alternatives that the attribute enters."""
-        choices = self._choices
-        attributes = [find_attribute(engine, choices, name) for name in self.names]
-        slopes = [own_slopes(engine, choices, np.arange(len(choices)), attribute) for attribute in attributes]
-        splits = [_normalised(shares * attribute.enters) for attribute in attributes]
-        return Profiles.of_cells(self._tastes, np.stack(slopes, axis=2)), splits
-
-    def _distributions(self, tasks: np.ndarray) -> list[Distribution]:
-        profiles, weight = self.profiles, self._choices.weight[tasks, None]
-        every_cell = np.broadcast_to(weight, profiles.of_cell[tasks].shape)
-        cloud, found = profiles.cloud(profiles.weights(tasks, every_cell)), []
-        for quantity, split in enumerate(self.splits):
-            weights, slopes = profiles.weights(tasks, weight * split[tasks]), profiles.slopes[:, quantity]
-            if slopes[:, :-1].any():
-                own = profiles.covering(weights, cloud)
-                found.append(Ranked(own.values(quantity).ravel()).weighted(own.weights(weights).ravel()))
-            else:
-                found.append(Ranked(slopes[:, -1]).weighted(weights))
-        return found
-
-    def answer(self, groups: list[tuple[dict[str, Any], np.ndarray]]) -> CoefficientsAnswer:
-        def summary(tasks: np.ndarray, found: list[Distribution]) -> dict[str, Any]:
-            spreads = (one.spread(if_empty="It enters no utility of these tasks.") for one in found)
-            return {
-                "weight": self._choices.weight[tasks].sum(),
-                "coefficients": dict(zip(self.names, spreads, strict=True)),
-            }
-
-        everyone = np.arange(len(self._choices))
-        overall, by_group = self._distributions(everyone), [self._distributions(tasks) for _, tasks in groups]
-        between = (differences(whole, parts) for whole, *parts in zip(overall, *by_group, strict=True))
-        return CoefficientsAnswer(
-            **summary(everyone, overall),
-            kind="coefficients" if self._linear else "marginal_utilities",
-            segments=[
-                CoefficientsSegment(group=group, **summary(tasks, found))
-                for (group, tasks), found in zip(groups, by_group, strict=True)
-            ],
-            differences=dict(zip(self.names, between, strict=True)) if groups else {},
-            effective_draws=self._tastes.effective_draws(),
-            warnings=Notice.of(self._tastes.warnings()),
-        )
-
-    def samples(self, count: int, seed: int) -> dict[str, dict[str, list[float]]]:
-        """Where a value differs between a person's tasks or alternatives, a sample is its mean over them."""
-        choices, profiles = self._choices, self.profiles
-        data, people = choices.tasks.data, choices.people()
-        order = np.argsort(people, kind="stable")
-        starts = np.unique(people[order], return_index=True)[1]
-        check_reply_size(len(starts) * len(self.names) * count)
-        ids, samples = choices.tasks.ids(data.person or data.task, order[starts]), {}
-        for tasks, key in zip(np.split(order, starts[1:]), map(id_key, ids), strict=True):
-            own, of_cell = np.unique(profiles.of_cell[tasks].ravel(), return_inverse=True)
-            shares = _normalised(np.array([np.bincount(of_cell, split[tasks].ravel()) for split in self.splits]))
-            factors, weights = self._tastes.at(profiles.tasks[own])
-            random = np.random.default_rng([seed, int.from_bytes(hashlib.sha256(key.encode()).digest())])
-            picked = random.choice(weights.shape[1], count, p=weights.sum(axis=0) / weights.sum())
-            values = np.einsum(
-                "qu,uqr->qr", shares, per_draw(np.nan_to_num(profiles.slopes[own]), factors[..., picked])
-            )
-            samples[key] = {
-                name: row.tolist() for name, row, has in zip(self.names, values, shares, strict=True) if has.any()
-            }
-        return samples
-
-
-def _normalised(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(rows.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    return CoefficientsAnswer(
+        **summary(everyone, overall),
+        kind="coefficients" if quantities.are_coefficients else "marginal_utilities",
+        segments=[
+            CoefficientsSegment(group=group, **summary(tasks, distributions))
+            for (group, tasks), distributions in zip(groups, by_segment, strict=True)
+        ],
+        differences=between_segments,
+        effective_draws=quantities.tastes.effective_draws(),
+        samples=samples,
+        warnings=Notice.of(quantities.tastes.warnings()),
+    )
 
 
 def _mixtures(engine: Engine, choices: Choices) -> list[TaskMixtures]:
-    shapes = engine.capabilities.mixtures
-    check_reply_size(len(choices) * len(shapes) * 10)
+    """Return each task's mixtures, in the order of the table."""
+    distributions = engine.capabilities.mixtures
+    check_reply_size(len(choices) * len(distributions) * _NUMBERS_PER_MIXTURE)
+
+    def work(tasks: np.ndarray) -> list[np.ndarray]:
+        return engine.of_people(("mixture_weights", "mixture_means", "mixture_sds"), choices.context[tasks])
+
     order, records = choices.tasks.records()
-    outputs = ("mixture_weights", "mixture_means", "mixture_sds")
-    found = joined(lambda chunk: engine.of_people(outputs, choices.context[chunk]), order, 128)
-    rows = zip(records, *(array.tolist() for array in np.broadcast_arrays(*found)), strict=True)
-    return [
-        TaskMixtures(
-            **ids,
-            coefficients={
-                name: Mixture(distribution=shape, weights=weights[f], means=means[f], sds=sds[f])
-                for f, (name, shape) in enumerate(shapes.items())
-            },
-        )
-        for ids, weights, means, sds in rows
-    ]
+    outputs = np.broadcast_arrays(*joined(work, order, _MIXTURE_ELEMENTS))  # Each is [N,F,components].
+    as_lists = [output.tolist() for output in outputs]
+    mixtures = []
+    for ids, weights, means, sds in zip(records, *as_lists, strict=True):
+        by_coefficient = {
+            name: Mixture(distribution=distribution, weights=weights[factor], means=means[factor], sds=sds[factor])
+            for factor, (name, distribution) in enumerate(distributions.items())
+        }
+        mixtures.append(TaskMixtures(**ids, coefficients=by_coefficient))
+    return mixtures

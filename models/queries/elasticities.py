@@ -5,7 +5,8 @@
 is the percentage change in the demand for i when j's attribute rises by 1% in every task.
 """
 
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,12 +18,13 @@ from ..serving.population import check_reply_size, listed_alternatives, read_pop
 from ..serving.segments import Segment, SummaryQuery, segments
 from ..serving.slopes import Attribute, find_attribute, per_draw, slopes
 from ..stored.manifest import Record
-from ..summaries.intervals import Estimates
-from .parts.answer import Answer, with_intervals
+from ..summaries.intervals import SHARE, UNBOUNDED, Estimates
+from .parts.answer import Answer, Segments, answer_with_uncertainty
 from .parts.substitution import diversion_matrix, probability_changes
 
 Matrix = dict[str, dict[str, float | None]]
-_NULL = "An elasticity is null where the affected alternative has no demand."
+_NO_DEMAND = "An elasticity is null where the affected alternative has no demand."
+_NO_SEGMENT = -1
 
 
 class ElasticitiesQuery(SummaryQuery):
@@ -32,7 +34,7 @@ class ElasticitiesQuery(SummaryQuery):
 
 
 class ElasticitiesSummary(Estimates):
-    estimated: ClassVar = ("elasticities", "shares")
+    estimated: ClassVar = {"elasticities": UNBOUNDED, "shares": SHARE}
 
     weight: float
     elasticities: Matrix
@@ -61,118 +63,143 @@ class ElasticitiesAnswer(ElasticitiesSummary, Answer):
 
 def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> ElasticitiesAnswer:
     choices = read_population(engine, table, query)
-    attribute, groups = find_attribute(engine, choices, query.attribute), segments(choices, query.by)
+    attribute = find_attribute(engine, choices, query.attribute)
+    groups = segments(choices, query.by)
     if not listed_alternatives(choices):
         raise TooLargeError("too_large", f"Elasticities can cover at most {limits.ALTERNATIVES:,} alternatives.")
-    slots = choices.available.shape[1]
-    check_reply_size(len(choices) * slots**2 * query.per_row + len(groups) * len(choices.grid.names) ** 2)
+    reply_numbers = len(groups) * len(choices.grid.names) ** 2
+    if query.per_row:
+        reply_numbers += len(choices) * choices.available.shape[1] ** 2
+    check_reply_size(reply_numbers)
 
     def estimate(replicate: Engine) -> ElasticitiesAnswer:
         return _estimate(replicate, choices, attribute, groups, per_row=query.per_row and replicate is engine)
 
-    answer = with_intervals(engine, estimate, query.uncertainty)
-    answer.warnings = warnings_for(engine, choices)
-    return answer.with_method(engine, query)
+    answer = answer_with_uncertainty(engine, estimate, query)
+    return answer.with_warnings(warnings_for(engine, choices))
+
+
+class _Chunk(NamedTuple):
+    tasks: np.ndarray  # [N]
+    probabilities: np.ndarray  # [N,J]
+    responses: np.ndarray  # [N, changed j, affected i], x_j dP_i/dx_j
+
+    def take(self, rows: np.ndarray) -> "_Chunk":
+        return _Chunk(self.tasks[rows], self.probabilities[rows], self.responses[rows])
 
 
 def _estimate(
-    engine: Engine,
-    choices: Choices,
-    attribute: Attribute,
-    groups: list[tuple[dict[str, Any], np.ndarray]],
-    per_row: bool,
+    engine: Engine, choices: Choices, attribute: Attribute, groups: Segments, *, per_row: bool
 ) -> ElasticitiesAnswer:
+    overall = _Totals(choices, attribute)
+    by_segment = [_Totals(choices, attribute) for _ in groups]
+    segment_of_task = np.full(len(choices), _NO_SEGMENT)
+    for number, (_, tasks) in enumerate(groups):
+        segment_of_task[tasks] = number
+
+    order = choices.tasks.order if per_row else np.arange(len(choices))
     slots = choices.available.shape[1]
+    elements_each = 2 * engine.elements(slots) + slots**2
+    task_matrices = []
+    for chunk in in_chunks(partial(_responses, engine, choices, attribute), order, elements_each):
+        engine.check_finite(choices, chunk.tasks, chunk.responses)
+        overall.add(chunk)
+        segment_of_row = segment_of_task[chunk.tasks]
+        for number in set(segment_of_row.tolist()) - {_NO_SEGMENT}:
+            by_segment[number].add(chunk.take(segment_of_row == number))
+        if per_row:
+            task_matrices += _task_matrices(choices, attribute, chunk)
 
-    def work(tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return tasks, *_responses(engine, choices, tasks, attribute)
-
-    totals = [_Totals(choices, attribute) for _ in range(len(groups) + 1)]
-    group_of = np.zeros(len(choices), dtype=int)
-    for number, (_, tasks) in enumerate(groups, start=1):
-        group_of[tasks] = number
-    order, records = choices.tasks.records() if per_row else (np.arange(len(choices)), [])
-    matrices = []
-    for tasks, probabilities, responses in in_chunks(work, order, 2 * engine.elements(slots) + slots**2):
-        engine.check_finite(choices, tasks, responses)
-        totals[0].add(tasks, probabilities, responses)
-        for number in set(group_of[tasks].tolist()) - {0}:
-            own = group_of[tasks] == number
-            totals[number].add(tasks[own], probabilities[own], responses[own])
-        for task, shares, response in zip(tasks, probabilities, responses, strict=True) if per_row else ():
-            names = [choices.grid.names[code] for code in choices.grid.alternative[task] if code >= 0]
-            matrices.append(_matrix(names, attribute.enters[task], response, shares))
-
+    rows = None
+    if per_row:
+        _, records = choices.tasks.records()
+        rows = [
+            TaskElasticities(**ids, elasticities=matrix) for ids, matrix in zip(records, task_matrices, strict=True)
+        ]
     return ElasticitiesAnswer(
-        **totals[0].summary(),
+        **overall.summary(),
         attribute=attribute.name,
         segments=[
-            ElasticitiesSegment(group=group, **total.summary())
-            for (group, _), total in zip(groups, totals[1:], strict=True)
+            ElasticitiesSegment(group=group, **totals.summary())
+            for (group, _), totals in zip(groups, by_segment, strict=True)
         ],
-        rows=[TaskElasticities(**ids, elasticities=found) for ids, found in zip(records, matrices, strict=True)]
-        or None,
+        rows=rows,
     )
 
 
-def _responses(
-    engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute
-) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities [N,J], and x_j dP_i/dx_j as [N, changed j, affected i]."""
+def _responses(engine: Engine, choices: Choices, attribute: Attribute, tasks: np.ndarray) -> _Chunk:
+    """Find x_j dP_i/dx_j in these tasks, as a mean over the draws."""
     outputs = ("probabilities", "substitutes", "factors", "log_weights")
     probabilities, substitutes, factors, log_weights = engine.run(outputs, choices, tasks)
     draw_weights = np.exp(log_weights)[:, None]  # [N,1,R]
-    values = attribute.values[tasks]
-    one_at_a_time = np.eye(values.shape[1], dtype=bool)
+    values = attribute.values[tasks]  # [N,J]
+    identity = np.eye(values.shape[1], dtype=bool)
 
-    def utility_changes(moved: np.ndarray, size: np.ndarray) -> np.ndarray:
+    def utility_changes(moved: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Return x dV/dx [N,J,R], times each draw's weight. Where x is 0 it is 0, even if the slope is infinite."""
-        counted = (size != 0) & choices.available[tasks]
-        slope = np.where(counted[..., None], slopes(engine, choices, tasks, attribute, moved), 0.0)
-        return draw_weights * per_draw(slope * size[..., None], factors)
+        is_counted = (x != 0) & choices.available[tasks]
+        slope = np.where(is_counted[..., None], slopes(engine, choices, tasks, attribute, moved), 0.0)
+        return draw_weights * per_draw(slope * x[..., None], factors)
 
     with np.errstate(invalid="ignore"):
         if engine.capabilities.separable:
+            # Each utility reads only its own alternative's attribute, so one run can move them all.
             changes = utility_changes(np.ones(values.shape[1], dtype=bool), values)
             losses = diversion_matrix(substitutes * changes[:, :, None], substitutes)
-            return probabilities, one_at_a_time * losses.sum(axis=2, keepdims=True) - losses
-        responses = [
-            probability_changes(substitutes, utility_changes(moved, values[:, moved])).sum(axis=2)
-            for moved in one_at_a_time
-        ]
-        return probabilities, np.stack(responses, axis=1)
+            responses = identity * losses.sum(axis=2, keepdims=True) - losses
+        else:
+            by_changed = []
+            for moved in identity:
+                changes = utility_changes(moved, values[:, moved])
+                by_changed.append(probability_changes(substitutes, changes).sum(axis=2))
+            responses = np.stack(by_changed, axis=1)
+    return _Chunk(tasks, probabilities, responses)
 
 
 class _Totals:
-    def __init__(self, choices: Choices, attribute: Attribute) -> None:
-        self._choices, self._attribute, self._weight = choices, attribute, 0.0
-        size = len(choices.grid.names) + 1  # the last collects empty slots
-        self._demand, self._responses, self._changed = (
-            np.zeros(size),
-            np.zeros((size, size)),
-            np.zeros(size, dtype=bool),
-        )
+    """The weighted sums, by alternative, that are the numerators and the denominators of the elasticities."""
 
-    def add(self, tasks: np.ndarray, probabilities: np.ndarray, responses: np.ndarray) -> None:
-        codes, weight = self._choices.grid.alternative[tasks], self._choices.weight[tasks, None]
+    def __init__(self, choices: Choices, attribute: Attribute) -> None:
+        self._choices = choices
+        self._attribute = attribute
+        size = len(choices.grid.names) + 1  # The last collects the empty slots, whose code is -1.
+        self._weight = 0.0
+        self._demand = np.zeros(size)
+        self._responses = np.zeros((size, size))
+        self._has_attribute = np.zeros(size, dtype=bool)
+
+    def add(self, chunk: _Chunk) -> None:
+        codes = self._choices.grid.alternative[chunk.tasks]
+        weight = self._choices.weight[chunk.tasks, None]
         self._weight += float(weight.sum())
-        np.add.at(self._demand, codes, weight * probabilities)
-        np.add.at(self._responses, (codes[:, :, None], codes[:, None, :]), weight[..., None] * responses)
-        self._changed[codes[self._attribute.enters[tasks]]] = True
+        np.add.at(self._demand, codes, weight * chunk.probabilities)
+        np.add.at(self._responses, (codes[:, :, None], codes[:, None, :]), weight[..., None] * chunk.responses)
+        self._has_attribute[codes[self._attribute.enters[chunk.tasks]]] = True
 
     def summary(self) -> dict[str, Any]:
-        names, weight = self._choices.grid.names, self._weight
+        """Return the fields of an `ElasticitiesSummary`."""
+        names = self._choices.grid.names
+        demand = self._demand[:-1]
         return {
-            "weight": weight,
-            "elasticities": _matrix(names, self._changed, self._responses, self._demand),
-            "shares": dict(zip(names, self._demand[:-1] / weight, strict=True)),
-            "note": None if self._demand[:-1].all() else _NULL,
+            "weight": self._weight,
+            "elasticities": _matrix(names, self._has_attribute, self._responses, demand),
+            "shares": dict(zip(names, demand / self._weight, strict=True)),
+            "note": None if demand.all() else _NO_DEMAND,
         }
 
 
-def _matrix(names: list[str], changed: np.ndarray, responses: np.ndarray, demand: np.ndarray) -> Matrix:
+def _task_matrices(choices: Choices, attribute: Attribute, chunk: _Chunk) -> list[Matrix]:
+    grid = choices.grid
+    matrices = []
+    for task, probabilities, responses in zip(chunk.tasks, chunk.probabilities, chunk.responses, strict=True):
+        names = [grid.names[code] for code in grid.alternative[task] if code >= 0]
+        matrices.append(_matrix(names, attribute.enters[task], responses, probabilities))
+    return matrices
+
+
+def _matrix(names: list[str], has_attribute: np.ndarray, responses: np.ndarray, demand: np.ndarray) -> Matrix:
     return {
-        cause: {effect: responses[j, i] / demand[i] if demand[i] else None for i, effect in enumerate(names)}
-        for j, cause in enumerate(names)
-        if changed[j]
+        changed: {affected: responses[j, i] / demand[i] if demand[i] else None for i, affected in enumerate(names)}
+        for j, changed in enumerate(names)
+        if has_attribute[j]
     }

@@ -1,6 +1,7 @@
 """Each task's own value of time or coefficients, as a table: what a summary of that task alone would say."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,19 @@ from ..serving.profiles import Profiles
 from ..serving.slopes import find_attribute, per_draw
 from ..stored.manifest import Notice
 from ..summaries.distribution import Ranked
-from .coefficients import Quantities
 from .parts.money import CostSlope
+from .parts.quantities import Quantities
+from .parts.ratio_cloud import DENOMINATOR, NUMERATOR, ratio_profiles
 from .predict import probabilities
-from .vot import RatioOptions, ratio_profiles
+from .vot import RatioOptions
 
 _LEVELS = {"median": 0.5, "p05": 0.05, "p25": 0.25, "p75": 0.75, "p95": 0.95}
-_FIGURES = ("share_defined", "mean", "sd", *_LEVELS)
-_SAME_SLOPE = 1e-6  # the noise of differencing can round one slope into two profiles
+_STATISTICS = ("mean", "sd", *_LEVELS)
+_FIGURES = ("share_defined", *_STATISTICS)
+_SAME_SLOPE = 1e-6  # The noise of differencing can round one slope into two profiles.
 
-Values = Callable[[np.ndarray], np.ndarray]  # the quantities [U,Q,R] to one value [U,R], NaN where undefined
+# It turns the quantities [U,Q,R] into the value to describe [U,R], which is NaN where it is undefined.
+_ValueOf = Callable[[np.ndarray], np.ndarray]
 
 
 class TaskVotQuery(RatioOptions, Rows):
@@ -30,63 +34,97 @@ class TaskVotQuery(RatioOptions, Rows):
 
 def task_values_of_time(engine: Engine, table: Any, query: TaskVotQuery) -> tuple[pl.DataFrame, list[Notice]]:
     choices = read_population(engine, table, query)
-    attribute, cost = find_attribute(engine, choices, query.attribute), CostSlope(engine, choices, query)
+    attribute = find_attribute(engine, choices, query.attribute)
+    cost = CostSlope(engine, choices, query)
     profiles = ratio_profiles(engine, choices, attribute, cost)
 
-    def ratio(slopes: np.ndarray) -> np.ndarray:
-        defined = slopes[:, 1] < -cost.threshold
-        return np.divide(query.scale * slopes[:, 0], slopes[:, 1], out=np.full(defined.shape, np.nan), where=defined)
+    def value_of_time(slopes: np.ndarray) -> np.ndarray:
+        is_defined = slopes[:, DENOMINATOR] < -cost.threshold
+        ratios = np.full(is_defined.shape, np.nan)
+        return np.divide(query.scale * slopes[:, NUMERATOR], slopes[:, DENOMINATOR], out=ratios, where=is_defined)
 
-    priced = np.take(profiles.slopes[:, 1].any(axis=1), profiles.of_cell)
-    figures = _describe(profiles, probabilities(engine, choices) * (attribute.enters & priced), ratio)
+    has_cost = np.take(profiles.slopes[:, DENOMINATOR].any(axis=1), profiles.of_cell)  # [N,J]
+    split = probabilities(engine, choices) * (attribute.enters & has_cost)
+    figures = _describe_tasks(profiles, split, value_of_time)
     if not cost.mean_exists:
-        figures["mean"] = figures["sd"] = np.full(len(choices), np.nan)
+        missing = np.full(len(choices), np.nan)
+        figures |= {"mean": missing, "sd": missing}
     order = choices.tasks.order
-    frame = choices.tasks.frame({name: values[order] for name, values in figures.items()}, order)
-    return frame, warnings_for(engine, choices)
+    columns = {name: values[order] for name, values in figures.items()}
+    return choices.tasks.frame(columns, order), warnings_for(engine, choices)
 
 
 def task_coefficients(engine: Engine, table: Any, query: Rows) -> tuple[pl.DataFrame, list[Notice]]:
     choices = read_population(engine, table, query, tastes_only=bool(engine.capabilities.coefficients))
-    quantities, order, columns = Quantities(engine, choices, None, probabilities), choices.tasks.order, {}
+    quantities = Quantities(engine, choices, history=None, predict_shares=probabilities)
+    order = choices.tasks.order
+    columns = {}
     for position, (name, split) in enumerate(zip(quantities.names, quantities.splits, strict=True)):
-        figures = _describe(quantities.profiles, split, lambda slopes, position=position: slopes[:, position])
-        columns |= {f"{figure}_{name}": figures[figure][order] for figure in _FIGURES[1:]}
+        figures = _describe_tasks(quantities.profiles, split, partial(_quantity, position))
+        columns |= {f"{statistic}_{name}": figures[statistic][order] for statistic in _STATISTICS}
     return choices.tasks.frame(columns, order), warnings_for(engine, choices)
 
 
-def _describe(profiles: Profiles, split: np.ndarray, values: Values) -> dict[str, np.ndarray]:
-    """Each figure for each task, whose weight is split over its cells. Tasks with one same profile share the work."""
-
-    def figures(members: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """For mixtures [M,K] of profiles."""
-
-        def work(rows: np.ndarray) -> list[np.ndarray]:
-            factors, weights = profiles.tastes.at(profiles.tasks[members[rows].ravel()])
-            with np.errstate(invalid="ignore"):
-                points = values(per_draw(profiles.slopes[members[rows].ravel()], factors)).reshape(len(rows), -1)
-            weights = (weights * shares[rows].reshape(-1, 1)).reshape(len(rows), -1)
-            return [np.array([_figures(*row) for row in zip(points, weights, strict=True)])]
-
-        size = members.shape[1] * profiles.tastes.noise.shape[1]
-        return joined(work, np.arange(len(members)), size)[0] if len(members) else np.empty((0, len(_FIGURES)))
-
-    lead = np.take_along_axis(profiles.of_cell, split.argmax(axis=1)[:, None], axis=1)
-    other = (profiles.of_cell != lead) & (split > 0)
-    own, leading = (profiles.slopes[np.broadcast_to(cells, other.shape)[other]] for cells in (profiles.of_cell, lead))
-    other[other] = ~np.isclose(own, leading, rtol=_SAME_SLOPE, atol=0).all(axis=(1, 2))
-    mixed = other.any(axis=1)
-    leads, of_task = np.unique(lead[~mixed], return_inverse=True)
-    found, whole = np.empty((len(split), len(_FIGURES))), split.sum(axis=1)
-    found[~mixed] = figures(leads[:, None], np.ones((len(leads), 1)))[of_task.ravel()]
-    found[~mixed, 0] *= whole[~mixed]
-    found[mixed] = figures(profiles.of_cell[mixed], split[mixed])
-    found[whole == 0, 1:] = np.nan
-    return dict(zip(_FIGURES, found.T, strict=True))
+def _quantity(position: int, quantities: np.ndarray) -> np.ndarray:
+    return quantities[:, position]
 
 
-def _figures(points: np.ndarray, weights: np.ndarray) -> list[float]:
-    one = Ranked(points).weighted(weights)
-    if not one.total:
-        return [0.0, *[np.nan] * (len(_FIGURES) - 1)]
-    return [one.total, one.mean, one.sd, *one.quantiles(tuple(_LEVELS.values()))]
+def _describe_tasks(profiles: Profiles, split: np.ndarray, value_of: _ValueOf) -> dict[str, np.ndarray]:
+    """Return each figure [N] for tasks whose weight is `split` [N,J] over their cells.
+
+    Most tasks have all their weight on one profile, and those with the same one share the work.
+    """
+    heaviest = np.take_along_axis(profiles.of_cell, split.argmax(axis=1)[:, None], axis=1)  # [N,1]
+    is_mixed = _has_other_profiles(profiles, split, heaviest)
+    is_pure = ~is_mixed
+    distinct, row_of_task = np.unique(heaviest[is_pure], return_inverse=True)
+
+    rows = np.empty((len(split), len(_FIGURES)))
+    by_profile = _describe_mixtures(profiles, distinct[:, None], np.ones((len(distinct), 1)), value_of)
+    rows[is_pure] = by_profile[row_of_task.ravel()]
+    rows[is_mixed] = _describe_mixtures(profiles, profiles.of_cell[is_mixed], split[is_mixed], value_of)
+
+    figures = dict(zip(_FIGURES, rows.T, strict=True))
+    counted = split.sum(axis=1)
+    figures["share_defined"][is_pure] *= counted[is_pure]
+    for statistic in _STATISTICS:
+        figures[statistic][counted == 0] = np.nan
+    return figures
+
+
+def _has_other_profiles(profiles: Profiles, split: np.ndarray, heaviest: np.ndarray) -> np.ndarray:
+    """Mark the tasks [N] that put weight on a cell whose slopes are not those of their heaviest profile [N,1]."""
+    tasks, slots = np.nonzero((profiles.of_cell != heaviest) & (split > 0))
+    slopes = profiles.slopes[profiles.of_cell[tasks, slots]]
+    heaviest_slopes = profiles.slopes[heaviest[tasks, 0]]
+    is_same = np.isclose(slopes, heaviest_slopes, rtol=_SAME_SLOPE, atol=0).all(axis=(1, 2))
+    has_other = np.zeros(len(split), dtype=bool)
+    has_other[tasks[~is_same]] = True
+    return has_other
+
+
+def _describe_mixtures(profiles: Profiles, members: np.ndarray, shares: np.ndarray, value_of: _ValueOf) -> np.ndarray:
+    """Return a row of figures for each mixture, given a row of its `members` among the profiles and of their shares."""
+    if not len(members):
+        return np.empty((0, len(_FIGURES)))
+
+    def work(mixtures: np.ndarray) -> list[np.ndarray]:
+        used = members[mixtures].ravel()
+        factors, draw_weights = profiles.tastes.at(profiles.tasks[used])
+        with np.errstate(invalid="ignore"):
+            values = value_of(per_draw(profiles.slopes[used], factors))
+        weights = draw_weights * shares[mixtures].reshape(-1, 1)
+        by_mixture = zip(values.reshape(len(mixtures), -1), weights.reshape(len(mixtures), -1), strict=True)
+        return [np.array([_figures(*mixture) for mixture in by_mixture])]
+
+    elements_each = members.shape[1] * profiles.tastes.noise.shape[1]
+    (rows,) = joined(work, np.arange(len(members)), elements_each)
+    return rows
+
+
+def _figures(values: np.ndarray, weights: np.ndarray) -> list[float]:
+    """Describe the defined values, in the order of `_FIGURES`."""
+    defined = Ranked(values).weighted(weights)
+    if not defined.total:
+        return [0.0] + [np.nan] * len(_STATISTICS)
+    return [defined.total, defined.mean, defined.sd, *defined.quantiles(tuple(_LEVELS.values()))]

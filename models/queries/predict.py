@@ -1,6 +1,6 @@
 """Choice probabilities and logsums, for strangers or for people whose past choices are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -14,10 +14,10 @@ from ..serving.population import Selection, check_reply_size, read_population, w
 from ..serving.tastes import History, Tastes, person_keys
 from ..stored.manifest import Notice
 from ..summaries.intervals import half_width
-from .parts.answer import replicated
+from .parts.answer import for_each_replicate
 
-_FEW_TASKS = 1000
-_DRAWS_FOR_SHARES = 32
+_MANY_TASKS = 1000
+_DRAWS_FOR_WEIGHTING = 32
 
 Layout = Literal["wide", "long"]
 
@@ -31,21 +31,21 @@ class PredictQuery(Selection):
 class Predictions:
     choices: Choices
     probabilities: np.ndarray  # [N,J], laid out as `choices.grid`
-    logsums: np.ndarray | None  # [N]; None for a model that has none
+    logsums: np.ndarray | None  # [N], or None for a model that has none
     warnings: list[Notice]
     half_widths: np.ndarray | None = None  # [N,J], of the probabilities' 90% intervals
-    effective_draws: list[float | None] | None = None  # [N]; None for a task whose person has no history
+    effective_draws: list[float | None] | None = None  # [N], with None for a task whose person has no history
 
     def records(self) -> list[dict[str, Any]]:
-        """One record per task, in the order of the table."""
+        """Return one record per task, in the order of the table."""
         order, records = self.choices.tasks.records()
         fields: dict[str, list[Any]] = {
-            "probabilities": self._by_name(order, self.probabilities, 0.0),
+            "probabilities": self._by_name(order, self.probabilities, if_absent=0.0),
             "logsum": [None] * len(order) if self.logsums is None else self.logsums[order].tolist(),
         }
         if self.half_widths is not None:
-            ends = self.probabilities[..., None] + self.half_widths[..., None] * [-1, 1]
-            fields["intervals"] = self._by_name(order, ends.clip(0, 1), [0.0, 0.0])
+            intervals = np.stack(_interval_ends(self.probabilities, self.half_widths), axis=-1)  # [N,J,2]
+            fields["intervals"] = self._by_name(order, intervals, if_absent=[0.0, 0.0])
         if self.effective_draws is not None:
             fields["effective_draws"] = [self.effective_draws[task] for task in order]
         for name, values in fields.items():
@@ -54,39 +54,56 @@ class Predictions:
         return records
 
     def _by_name(self, order: np.ndarray, values: np.ndarray, if_absent: Any) -> list[dict[str, Any]]:
-        """A model that names its alternatives mentions them all, even where a task has no row for one."""
-        grid, inputs = self.choices.grid, self.choices.inputs
-        absent = dict.fromkeys([] if inputs.any_alternatives else inputs.alternatives, if_absent)
+        """Key each task's values by alternative.
+
+        A model that names its alternatives mentions them all, even where a task has no row for one.
+        """
+        grid = self.choices.grid
+        inputs = self.choices.inputs
+        absent = {} if inputs.any_alternatives else dict.fromkeys(inputs.alternatives, if_absent)
         return [
             absent | {grid.names[code]: value for code, value in zip(codes, row, strict=True) if code >= 0}
             for codes, row in zip(grid.alternative[order].tolist(), values[order].tolist(), strict=True)
         ]
 
     def frame(self, layout: Layout = "wide", warn: bool = True) -> pl.DataFrame:
-        """Wide: a row per task, with `probability_car` and so on. Long: a row per alternative in a task."""
-        warn_of(self.warnings if warn else [])
-        grid, order = self.choices.grid, self.choices.tasks.order
-        values = {"probability": self.probabilities}
+        """Return a row per task, with `probability_car` and so on, or in the long layout one per task's alternative."""
+        if warn:
+            warn_of(self.warnings)
+        figures = {"probability": self.probabilities}
         if self.half_widths is not None:
-            values["low"] = (self.probabilities - self.half_widths).clip(0, 1)
-            values["high"] = (self.probabilities + self.half_widths).clip(0, 1)
-        rows, slots = np.nonzero(grid.alternative[order] >= 0)
-        tasks, columns = order[rows], {}
+            figures["low"], figures["high"] = _interval_ends(self.probabilities, self.half_widths)
+
+        # Find the task, slot and code of every cell that an alternative fills, in the order of the table.
+        grid = self.choices.grid
+        order = self.choices.tasks.order
+        wide_rows, slots = np.nonzero(grid.alternative[order] >= 0)
+        tasks = order[wide_rows]
         codes = grid.alternative[tasks, slots]
+
+        columns: dict[str, Any] = {}
         if layout == "long":
+            task_of_row = tasks
             columns["alternative"] = pl.Series(grid.names).gather(codes)
-            columns |= {name: cells[tasks, slots] for name, cells in values.items()}
-            order = tasks
+            columns |= {figure: cells[tasks, slots] for figure, cells in figures.items()}
         else:
+            task_of_row = order
             check_columns(len(grid.names))
-            for name, cells in values.items():
-                spread = np.zeros((len(grid.names), len(order)))
-                spread[codes, rows] = cells[tasks, slots]
-                columns |= {f"{name}_{label}": column for label, column in zip(grid.names, spread, strict=True)}
-        columns["logsum"] = np.full(len(order), np.nan) if self.logsums is None else self.logsums[order]
+            for figure, cells in figures.items():
+                by_alternative = np.zeros((len(grid.names), len(order)))
+                by_alternative[codes, wide_rows] = cells[tasks, slots]
+                columns |= {f"{figure}_{name}": by_alternative[code] for code, name in enumerate(grid.names)}
+
+        columns["logsum"] = np.full(len(task_of_row), np.nan) if self.logsums is None else self.logsums[task_of_row]
         if self.effective_draws is not None:
-            columns["effective_draws"] = np.array(self.effective_draws, dtype=float)[order]
-        return self.choices.tasks.frame(columns, order)
+            columns["effective_draws"] = np.array(self.effective_draws, dtype=float)[task_of_row]
+        return self.choices.tasks.frame(columns, task_of_row)
+
+
+def _interval_ends(probabilities: np.ndarray, half_widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low = (probabilities - half_widths).clip(0, 1)
+    high = (probabilities + half_widths).clip(0, 1)
+    return low, high
 
 
 def check_columns(alternatives: int) -> None:
@@ -96,56 +113,70 @@ def check_columns(alternatives: int) -> None:
 
 
 def predict(engine: Engine, table: Any, query: PredictQuery, for_reply: bool = False) -> Predictions:
+    """Predict each task. With `for_reply`, refuse at once a table whose answer would be too large for a reply."""
     choices = read_population(engine, table, query)
     if for_reply:
         check_reply_size(len(choices) * max(choices.available.shape[1], len(engine.inputs.alternatives)))
     history = None if query.history is None else History(engine, choices, query.history, query)
-    found = _predictions(engine, choices, history)
-    found.warnings += warnings_for(engine, choices)
+    predictions = _estimate(engine, choices, history)
+    warnings = predictions.warnings + warnings_for(engine, choices)
+
+    half_widths = None
     if query.uncertainty:
-        others = replicated(engine, lambda other: _predictions(other, choices, history).probabilities)
-        found.half_widths = half_width(found.probabilities, others, engine.degrees_of_freedom)
-    return found
+        replicates = for_each_replicate(engine, lambda replicate: _estimate(replicate, choices, history).probabilities)
+        half_widths = half_width(predictions.probabilities, replicates, engine.degrees_of_freedom)
+    return replace(predictions, warnings=warnings, half_widths=half_widths)
 
 
-def _predictions(engine: Engine, choices: Choices, history: History | None) -> Predictions:
-    outputs = ("probabilities", "logsums") if engine.capabilities.logsum else ("probabilities",)
-    arrays = _run_on_all(engine, choices, outputs, engine.prediction_draws)
-    found = Predictions(choices, arrays[0], arrays[1] if engine.capabilities.logsum else None, [])
-    if history:
-        tastes, known = Tastes(engine, choices, history), np.flatnonzero(history.of_task >= 0)
+def _estimate(engine: Engine, choices: Choices, history: History | None) -> Predictions:
+    """Predict everybody as a stranger, and then reweight the draws of those who have a history."""
+    names = ("probabilities", "logsums") if engine.capabilities.logsum else ("probabilities",)
+    outputs = _run_on_all(engine, choices, names, engine.prediction_draws)
+    if history is None:
+        return Predictions(choices, outputs["probabilities"], outputs.get("logsums"), warnings=[])
 
-        def work(tasks: np.ndarray) -> list[np.ndarray]:
-            by_draw = engine.run(tuple(f"{name}_by_draw" for name in outputs), choices, tasks, draws=tastes.noise)
-            weights = tastes.at(tasks)[1]
-            return [np.einsum("n...r,nr->n...", each, weights) for each in by_draw]
+    tastes = Tastes(engine, choices, history)
 
-        for array, conditional in zip(arrays, joined(work, known, tastes.noise.shape[1]), strict=True):
-            array[known] = conditional
-        found.effective_draws = list(map(tastes.effective_draws().get, person_keys(choices)))
-        found.warnings = Notice.of(tastes.warnings())
-    return found
+    def posterior_means(tasks: np.ndarray) -> list[np.ndarray]:
+        by_draw = engine.run(tuple(f"{name}_by_draw" for name in names), choices, tasks, draws=tastes.noise)
+        _, draw_weights = tastes.at(tasks)
+        return [np.einsum("n...r,nr->n...", output, draw_weights) for output in by_draw]
 
-
-def _run_on_all(engine: Engine, choices: Choices, outputs: tuple[str, ...], draws: int) -> list[np.ndarray]:
-    tasks, given = np.arange(len(choices)), {} if draws == engine.prediction_draws else {"draws": engine.noise(draws)}
-    found = joined(
-        lambda chunk: engine.run(outputs, choices, chunk, **given),
-        tasks,
-        engine.elements(choices.available.shape[1], draws),
+    with_history = np.flatnonzero(history.of_task >= 0)
+    for name, means in zip(names, joined(posterior_means, with_history, tastes.noise.shape[1]), strict=True):
+        outputs[name][with_history] = means
+    effective_draws = tastes.effective_draws()
+    return Predictions(
+        choices,
+        outputs["probabilities"],
+        outputs.get("logsums"),
+        warnings=Notice.of(tastes.warnings()),
+        effective_draws=[effective_draws.get(person) for person in person_keys(choices)],
     )
-    engine.check_finite(choices, tasks, found[0])
-    return found
+
+
+def _run_on_all(engine: Engine, choices: Choices, names: tuple[str, ...], draws: int) -> dict[str, np.ndarray]:
+    """Return these outputs for every task, by name. The probabilities must be among them, and are checked."""
+    given = {} if draws == engine.prediction_draws else {"draws": engine.noise(draws)}
+
+    def work(tasks: np.ndarray) -> list[np.ndarray]:
+        return engine.run(names, choices, tasks, **given)
+
+    everyone = np.arange(len(choices))
+    arrays = joined(work, everyone, engine.elements(choices.available.shape[1], draws))
+    outputs = dict(zip(names, arrays, strict=True))
+    engine.check_finite(choices, everyone, outputs["probabilities"])
+    return outputs
 
 
 def probabilities(engine: Engine, choices: Choices) -> np.ndarray:
-    """[N,J], as `/predict` gives them."""
-    return _run_on_all(engine, choices, ("probabilities",), engine.prediction_draws)[0]
+    """Return the probabilities [N,J] as `/predict` gives them."""
+    return _run_on_all(engine, choices, ("probabilities",), engine.prediction_draws)["probabilities"]
 
 
 def weighting_shares(engine: Engine, choices: Choices) -> np.ndarray:
-    """Probabilities [N,J] that are only to split many tasks' weights, and so can do with few draws."""
-    rough = len(choices) > _FEW_TASKS and engine.capabilities.noise and engine.capabilities.equal_weights
-    if rough:
-        return _run_on_all(engine, choices, ("probabilities",), _DRAWS_FOR_SHARES)[0]
+    """Return probabilities [N,J] that are only to split tasks' weights. For many tasks, few draws will do."""
+    capabilities = engine.capabilities
+    if len(choices) > _MANY_TASKS and capabilities.noise and capabilities.equal_weights:
+        return _run_on_all(engine, choices, ("probabilities",), _DRAWS_FOR_WEIGHTING)["probabilities"]
     return probabilities(engine, choices)

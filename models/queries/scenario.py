@@ -1,28 +1,34 @@
-"""A population before and after a change: demand, revenue, arc elasticities, welfare, and who gains and loses."""
+"""A population before and after a change: demand, revenue, arc elasticities, welfare, and who gains and loses.
 
-from typing import Any, ClassVar
+`parts/states.py` makes the changes, `parts/effects.py` compares the two states task by task, and this file and
+`parts/welfare.py` add the tasks up, for everybody and for each segment.
+"""
+
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .. import limits
 from ..data.choices import Choices
+from ..errors import Problem
 from ..serving.engine import Engine
 from ..serving.population import check_reply_size, listed_alternatives, read_population, warnings_for
 from ..serving.segments import Segment, SummaryQuery, segments
-from ..spec.expressions import quote
 from ..spec.labels import column_key
-from ..spec.spec import EVERY
 from ..stored.manifest import Notice, Record
-from ..summaries.intervals import Estimates
-from .parts.answer import Answer, with_intervals
-from .parts.changes import Changed, Changes, State, changeable
+from ..summaries.intervals import SHARE, UNBOUNDED, Estimates
+from .parts.answer import Answer, answer_with_uncertainty
+from .parts.arcs import MOST_ARCS, arc_elasticity, attribute_change, count_changes, single_changes
+from .parts.changes import Changes
+from .parts.effects import Costs, Effects, compare_states
 from .parts.money import CostSlope, Money
 from .parts.reversal import characteristic_groups
-from .parts.welfare import Effects, Outcomes, Welfare, compare_states
+from .parts.states import State, States, apply_changes
+from .parts.welfare import Outcomes, Welfare
 from .predict import probabilities
 
-_MOST_ARCS = 20  # each takes a prediction of its own
-_MOST_LEVELS = 20  # of a characteristic in the profile
+_MOST_LEVELS = 20  # The profile leaves out a characteristic with more levels.
+_FIGURES_PER_ALTERNATIVE = 6  # These are a share and a total for the base, the scenario and the change.
 
 
 class ScenarioQuery(Changes, Money, SummaryQuery):
@@ -30,7 +36,7 @@ class ScenarioQuery(Changes, Money, SummaryQuery):
 
 
 class Demand(Estimates):
-    estimated: ClassVar = ("shares", "totals", "revenue", "total_revenue")
+    estimated: ClassVar = {"shares": SHARE, "totals": UNBOUNDED, "revenue": UNBOUNDED, "total_revenue": UNBOUNDED}
 
     shares: dict[str, float]
     totals: dict[str, float]
@@ -42,16 +48,24 @@ class Demand(Estimates):
 class Change(Estimates):
     """The scenario less the base."""
 
-    estimated: ClassVar = ("points", "totals", "total_revenue")
+    estimated: ClassVar = {"points": UNBOUNDED, "totals": UNBOUNDED, "total_revenue": UNBOUNDED}
 
     points: dict[str, float]
     """Of each share, as a fraction."""
     totals: dict[str, float]
     total_revenue: float
 
+    @classmethod
+    def between(cls, base: Demand, scenario: Demand) -> Self:
+        return cls(
+            points={name: share - base.shares[name] for name, share in scenario.shares.items()},
+            totals={name: total - base.totals[name] for name, total in scenario.totals.items()},
+            total_revenue=scenario.total_revenue - base.total_revenue,
+        )
+
 
 class ScenarioSummary(Estimates):
-    estimated: ClassVar = ("arc_elasticities",)
+    estimated: ClassVar = {"arc_elasticities": UNBOUNDED}
 
     weight: float
     base: Demand
@@ -88,151 +102,166 @@ class ScenarioAnswer(ScenarioSummary, Answer):
 
 
 def scenario(engine: Engine, table: Any, query: ScenarioQuery) -> ScenarioAnswer:
-    choices = read_population(engine, table, query)
-    question = _Question(engine, choices, query)
-    answer = with_intervals(engine, question.estimate, query.uncertainty)
-    answer.warnings = warnings_for(engine, question.states[1].choices, *query.expressions()) + question.warnings
-    return answer.with_method(engine, query)
+    states = apply_changes(read_population(engine, table, query), query)
+    question = _Question(engine, states, query)
+    answer = answer_with_uncertainty(engine, question.estimate, query)
+    warnings = warnings_for(engine, states.scenario.choices, *query.expressions())
+    return answer.with_warnings(warnings + Notice.of(states.warnings + question.omissions()))
+
+
+class _Forecast(NamedTuple):
+    """What one set of parameters says of each task."""
+
+    before: np.ndarray  # [N,J] probabilities
+    after: np.ndarray  # [N,J] probabilities
+    after_single_changes: list[np.ndarray]  # [N,J] probabilities
+    effects: Effects | None  # There are none without a logsum.
 
 
 class _Question:
     """What stays the same from one replicate to the next."""
 
-    def __init__(self, engine: Engine, choices: Choices, query: ScenarioQuery) -> None:
-        changed, self._query, self._choices = Changed(choices, query), query, choices
-        self.states, self.warnings = (changed.base, changed.scenario), Notice.of(changed.warnings)
-        self._segments, self._names = segments(choices, query.by), listed_alternatives(changed.scenario.choices)
-        if not self._names:
-            detail = f"With over {limits.ALTERNATIVES:,} alternatives, none is listed in the shares and totals."
-            self.warnings.append(Notice(code="too_many_alternatives", detail=detail))
-        self._earning = [changed.scenario.choices.grid.code_of(name, "revenue") for name in query.revenue]
-        self._arcs = self._single_changes()
-        check_reply_size((len(self._segments) + 1) * len(self._names) * (len(self._arcs) + 6))
-        asked_for_money = query.model_fields_set & Money.model_fields.keys()
-        has_cost = asked_for_money or column_key(query.cost) in map(column_key, engine.capabilities.sensitivities)
-        self._costs = [CostSlope(engine, state.choices, query) for state in self.states if has_cost]
+    def __init__(self, engine: Engine, states: States, query: ScenarioQuery) -> None:
+        self._query = query
+        self._states = states
+        self._before = states.base.choices
+        self._after = states.scenario.choices
+        self._segments = segments(self._before, query.by)
+        self._listed = listed_alternatives(self._after)
+        self._revenue_codes = [self._after.grid.code_of(name, "revenue") for name in query.revenue]
+        self._has_arcs = count_changes(query) <= MOST_ARCS
+        self._single_changes = single_changes(self._before, self._after, query) if self._has_arcs else []
+        figures_per_summary = len(self._listed) * (len(self._single_changes) + _FIGURES_PER_ALTERNATIVE)
+        check_reply_size((len(self._segments) + 1) * figures_per_summary)
 
-    def _single_changes(self) -> dict[tuple[str, str], tuple[int, Choices]]:
-        """(attribute, alternative) to the attribute's position, and the tasks with only that change made."""
-        choices, query, found = self._choices, self._query, {}
-        pairs = [(attribute, name) for attribute, by_name in query.changes.items() for name in by_name]
-        if len(pairs) > _MOST_ARCS:
-            detail = f"Arc elasticities are given for at most {_MOST_ARCS} changes."
-            self.warnings.append(Notice(code="no_arc_elasticities", detail=detail))
-            return found
-        slots, added = choices.available.shape[1], self.states[1].choices.grid.like
-        for attribute, name in pairs:
-            numeric = [column for column in changeable(choices, attribute) if column.levels is None]
-            grid = self.states[1].choices.grid
-            if numeric and (name == EVERY or grid.names[grid.code_of(name, attribute)] not in added):
-                alone = self.states[1].choices
-                if len(pairs) > 1 or query.availability or alone.available.shape[1] > slots:
-                    others = (other for other in query.changes[attribute] if name == EVERY and other not in added)
-                    one = dict.fromkeys(others, quote(numeric[0].name)) | {name: query.changes[attribute][name]}
-                    alone = Changed(choices, Changes(changes={attribute: one})).scenario.choices
-                found[attribute, name] = choices.inputs.nudges[numeric[0].name], alone
-        return found
+        asks_for_money = not query.model_fields_set.isdisjoint(Money.model_fields)
+        has_cost = column_key(query.cost) in map(column_key, engine.capabilities.sensitivities)
+        self._costs = None
+        if asks_for_money or has_cost:
+            self._costs = Costs(CostSlope(engine, self._before, query), CostSlope(engine, self._after, query))
+
+    def omissions(self) -> list[Problem]:
+        """Warn of what the answer leaves out for its size."""
+        problems = []
+        if not self._listed:
+            detail = f"With over {limits.ALTERNATIVES:,} alternatives, none is listed in the shares and totals."
+            problems.append(Problem("too_many_alternatives", detail))
+        if not self._has_arcs:
+            detail = f"Arc elasticities are given for at most {MOST_ARCS} changes."
+            problems.append(Problem("no_arc_elasticities", detail))
+        return problems
 
     def estimate(self, engine: Engine) -> ScenarioAnswer:
-        before, after = (state.choices for state in self.states)
-        if engine.capabilities.logsum:
-            *shares, effects = compare_states(engine, (before, after), self._costs)
-        else:
-            shares, effects = [probabilities(engine, before), probabilities(engine, after)], None
-        alone = {
-            key: shares[1] if choices is after else probabilities(engine, choices)
-            for key, (_, choices) in self._arcs.items()
-        }
-
-        def summary(tasks: np.ndarray) -> dict[str, Any]:
-            base, new = (self._demand(state, found, tasks) for state, found in zip(self.states, shares, strict=True))
-            arcs: dict[str, dict[str, Any]] = {}
-            for (attribute, name), found in alone.items():
-                arcs.setdefault(attribute, {})[name] = self._arc((attribute, name), shares[0], found, tasks)
-            return {
-                "weight": before.weight[tasks].sum(),
-                "base": base,
-                "scenario": new,
-                "change": Change(
-                    points={name: share - base.shares[name] for name, share in new.shares.items()},
-                    totals={name: total - base.totals[name] for name, total in new.totals.items()},
-                    total_revenue=new.total_revenue - base.total_revenue,
-                ),
-                "arc_elasticities": arcs,
-                "welfare": self._welfare(effects, tasks),
-                "outcomes": effects.outcomes(before.weight, tasks) if effects else None,
-            }
-
+        forecast = self._forecast(engine)
+        cost = None if self._costs is None else self._costs.before
         return ScenarioAnswer(
-            **summary(np.arange(len(before))),
-            method=self._method(engine),
-            threshold=self._costs[0].threshold if self._costs and effects else None,
-            profile=self._profile(effects) if effects else [],
-            segments=[ScenarioSegment(group=group, **summary(tasks)) for group, tasks in self._segments],
+            **self._summary(forecast, np.arange(len(self._before))),
+            method=_method(self._query, cost, has_logsum=engine.capabilities.logsum),
+            threshold=None if cost is None or forecast.effects is None else cost.threshold,
+            profile=[] if forecast.effects is None else self._profile(forecast.effects),
+            segments=[
+                ScenarioSegment(group=group, **self._summary(forecast, tasks)) for group, tasks in self._segments
+            ],
         )
 
-    def _totals(self, choices: Choices, cells: np.ndarray, tasks: np.ndarray) -> np.ndarray:
-        """Weighted sums by alternative, with the new ones."""
-        sums = choices.grid.by_alternative(choices.weight[tasks, None] * cells, tasks)
-        return np.pad(sums, (0, len(self.states[1].choices.grid.names) - len(sums)))
+    def _forecast(self, engine: Engine) -> _Forecast:
+        if engine.capabilities.logsum:
+            effects = compare_states(engine, self._before, self._after, self._costs)
+            before = effects.probabilities_before
+            after = effects.probabilities_after
+        else:
+            effects = None
+            before = probabilities(engine, self._before)
+            after = probabilities(engine, self._after)
+        after_single_changes = [
+            after if change.choices is self._after else probabilities(engine, change.choices)
+            for change in self._single_changes
+        ]
+        return _Forecast(before, after, after_single_changes, effects)
 
-    def _demand(self, state: State, shares: np.ndarray, tasks: np.ndarray) -> Demand:
-        totals = self._totals(state.choices, shares[tasks], tasks)
-        revenue = self._totals(state.choices, shares[tasks] * state.revenue[tasks], tasks)
-        names, weight = self.states[1].choices.grid.names, state.choices.weight[tasks].sum()
+    def _summary(self, forecast: _Forecast, tasks: np.ndarray) -> dict[str, Any]:
+        """Return the fields of a `ScenarioSummary` of these tasks."""
+        weight = self._before.weight
+        base = self._demand(self._states.base, forecast.before, tasks)
+        scenario = self._demand(self._states.scenario, forecast.after, tasks)
+        return {
+            "weight": weight[tasks].sum(),
+            "base": base,
+            "scenario": scenario,
+            "change": Change.between(base, scenario),
+            "arc_elasticities": self._arc_elasticities(forecast, base, tasks),
+            "welfare": self._welfare(forecast.effects, tasks),
+            "outcomes": None if forecast.effects is None else Outcomes.of(forecast.effects, weight, tasks),
+        }
+
+    def _demand(self, state: State, probabilities: np.ndarray, tasks: np.ndarray) -> Demand:
+        totals = self._by_alternative(state.choices, probabilities[tasks], tasks)
+        revenue = self._by_alternative(state.choices, probabilities[tasks] * state.revenue[tasks], tasks)
+        weight = state.choices.weight[tasks].sum()
         return Demand(
-            shares={name: totals[code] / weight for name, code in self._names.items()},
-            totals={name: totals[code] for name, code in self._names.items()},
-            revenue={names[code]: revenue[code] for code in self._earning},
+            shares={name: totals[code] / weight for name, code in self._listed.items()},
+            totals={name: totals[code] for name, code in self._listed.items()},
+            revenue={self._after.grid.names[code]: revenue[code] for code in self._revenue_codes},
             total_revenue=revenue.sum(),
         )
 
-    def _arc(self, key: tuple[str, str], before: np.ndarray, after: np.ndarray, tasks: np.ndarray) -> dict[str, Any]:
-        base, (position, changed) = self._choices, self._arcs[key]
-        demand = base.weight[tasks, None] * before[tasks]
-        if key[1] != EVERY:
-            demand = demand * (base.grid.alternative[tasks] == base.grid.code_of(*reversed(key)))
-        rise = _midpoint_change(*((demand * one.attributes[tasks, :, position]).sum() for one in (base, changed)))
-        totals = [self._totals(base, shares[tasks], tasks) for shares in (before, after)]
-        responses = {name: _midpoint_change(totals[0][code], totals[1][code]) for name, code in self._names.items()}
-        return {
-            name: response / rise if rise and response is not None else None for name, response in responses.items()
-        }
+    def _by_alternative(self, choices: Choices, cells: np.ndarray, tasks: np.ndarray) -> np.ndarray:
+        """Return the weighted sum of these tasks' cells for each of the scenario's alternatives, new ones too."""
+        sums = choices.grid.by_alternative(choices.weight[tasks, None] * cells, tasks)
+        return np.pad(sums, (0, len(self._after.grid.names) - len(sums)))
+
+    def _arc_elasticities(self, forecast: _Forecast, base: Demand, tasks: np.ndarray) -> dict[str, dict[str, Any]]:
+        elasticities: dict[str, dict[str, Any]] = {}
+        for change, after in zip(self._single_changes, forecast.after_single_changes, strict=True):
+            rise = attribute_change(self._before, change, forecast.before, tasks)
+            totals = self._by_alternative(self._before, after[tasks], tasks)
+            by_changed = elasticities.setdefault(change.attribute, {})
+            by_changed[change.alternative] = {
+                name: arc_elasticity(base.totals[name], totals[code], rise) for name, code in self._listed.items()
+            }
+        return elasticities
 
     def _welfare(self, effects: Effects | None, tasks: np.ndarray) -> Welfare | None:
-        if not (effects and self._costs):
+        if effects is None or effects.money is None or self._costs is None:
             return None
-        return effects.welfare(self._choices.weight, tasks, self._costs[0].mean_exists)
+        return Welfare.of(effects.money, self._before.weight, tasks, mean_exists=self._costs.before.mean_exists)
 
     def _profile(self, effects: Effects) -> list[GroupOutcome]:
-        weight, profile = self._choices.weight, []
-        for name, labels in characteristic_groups(self._choices).items():
-            for code, level in enumerate(labels.names if len(labels.names) <= _MOST_LEVELS else []):
-                if len(tasks := np.flatnonzero((labels.codes == code) & (weight > 0))):
-                    welfare = self._welfare(effects, tasks)
-                    found = {"outcomes": effects.outcomes(weight, tasks), "mean_welfare": welfare and welfare.mean}
-                    profile.append(GroupOutcome(characteristic=name, level=level, weight=weight[tasks].sum(), **found))
+        weight = self._before.weight
+        profile = []
+        for characteristic, labels in characteristic_groups(self._before).items():
+            if len(labels.names) > _MOST_LEVELS:
+                continue
+            for code, level in enumerate(labels.names):
+                tasks = np.flatnonzero((labels.codes == code) & (weight > 0))
+                if not len(tasks):
+                    continue
+                welfare = self._welfare(effects, tasks)
+                profile.append(
+                    GroupOutcome(
+                        characteristic=characteristic,
+                        level=level,
+                        weight=weight[tasks].sum(),
+                        outcomes=Outcomes.of(effects, weight, tasks),
+                        mean_welfare=None if welfare is None else welfare.mean,
+                    )
+                )
         return profile
 
-    def _method(self, engine: Engine) -> str:
-        query, text = self._query, "Base and scenario share their draws."
-        if not engine.capabilities.logsum:
-            return f"{text} This model has no logsum, so it says nothing of welfare."
-        if not self._costs:
-            return f"{text} No attribute is called '{query.cost}'. For welfare in money, name the price in 'cost'."
-        slope = f"dV/d{query.cost}"
-        text += (
-            f" Welfare is the change in the logsum divided by -{slope}{f' of {query.cost_of}' if query.cost_of else ''}"
-            f" for each task and draw, where that slope is below {-self._costs[0].threshold or 0:.4g}. Where utility "
-            "is not linear in cost, the slope is the mean of those before and after: an approximation that ignores "
-            "income effects, and is best for small changes."
-        )
-        if not query.cost_of:
-            text += " Where alternatives differ in slope, each one's part of the change is divided by its own."
-        if not self._costs[0].safe:
-            text += f" This model does not keep {slope} away from zero, so the figures depend on the threshold."
-        return text
 
-
-def _midpoint_change(before: float, after: float) -> float | None:
-    return 2 * (after - before) / (after + before) if after + before else None
+def _method(query: ScenarioQuery, cost: CostSlope | None, *, has_logsum: bool) -> str:
+    text = "Base and scenario share their draws."
+    if not has_logsum:
+        return f"{text} This model has no logsum, so it says nothing of welfare."
+    if cost is None:
+        return f"{text} No attribute is called '{query.cost}'. For welfare in money, name the price in 'cost'."
+    text += (
+        f" Welfare is the change in the logsum divided by -{query.divisor_in_words()} for each task and draw, where "
+        f"that slope is below {cost.limit_in_words()}. Where utility is not linear in cost, the slope is the mean of "
+        "those before and after: an approximation that ignores income effects, and is best for small changes."
+    )
+    if not query.cost_of:
+        text += " Where alternatives differ in slope, each one's part of the change is divided by its own."
+    if not cost.avoids_zero:
+        text += f" This model does not keep dV/d{query.cost} away from zero, so the figures depend on the threshold."
+    return text

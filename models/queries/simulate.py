@@ -1,4 +1,7 @@
-"""One choice per task. Every random number is a function of the seed and of ids, never of a row's position."""
+"""One choice per task: that of the highest utility plus error, at one draw for each person.
+
+Every random number is a function of the seed and of ids, never of a row's position.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +18,9 @@ from ..spec.estimation import Seed
 from ..spec.labels import label_key
 from ..stored.manifest import Notice
 
-_TASTES, _ERRORS = 1, 2  # keep the two kinds of random number apart
-_ELEMENTS = 2048  # per task; chunks of a few hundred tasks then share few enough draws
+_TASTE_STREAM = 1  # The two streams keep the two kinds of random number apart.
+_ERROR_STREAM = 2
+_FEWEST_TASK_ELEMENTS = 2048  # A chunk then has at most a few hundred tasks, which share few enough draws.
 
 
 class SimulateQuery(Rows):
@@ -30,32 +34,88 @@ class Simulated:
     warnings: list[Notice]
 
     def records(self) -> list[dict[str, Any]]:
-        """One record per task, in the order of the table."""
-        (order, records), names = self.choices.tasks.records(), self.choices.grid.names
+        """Return one record per task, in the order of the table."""
+        order, records = self.choices.tasks.records()
+        names = self.choices.grid.names
         return [ids | {"choice": names[code]} for ids, code in zip(records, self.chosen[order].tolist(), strict=True)]
 
     def frame(self, warn: bool = True) -> pl.DataFrame:
-        warn_of(self.warnings if warn else [])
-        tasks = self.choices.tasks
-        order = tasks.order
-        return tasks.frame({"choice": pl.Series(self.choices.grid.names).gather(self.chosen[order])}, order)
+        if warn:
+            warn_of(self.warnings)
+        order = self.choices.tasks.order
+        chosen_names = pl.Series(self.choices.grid.names).gather(self.chosen[order])
+        return self.choices.tasks.frame({"choice": chosen_names}, order)
 
 
 def simulate(engine: Engine, table: Any, query: SimulateQuery) -> Simulated:
     choices = read_population(engine, table, query)
-    tasks, grid = choices.tasks, choices.grid
-    if not tasks.data.task:
+    data = choices.tasks.data
+    grid = choices.grid
+    if not data.task:
         raise InputError("no_task_ids", "A simulation is keyed by task id. Name the column that holds it in 'task'.")
 
-    def keys(columns: list[str], kind: int) -> np.ndarray:
-        return combine(combine(row_keys(tasks.table, columns)[tasks.first_row], query.seed), kind)
+    person_keys = _keys(choices, data.person or data.task, query.seed, _TASTE_STREAM)  # [N]
+    draws = _pick_draws(engine, choices, uniform(person_keys))
+    utilities = _utilities(engine, choices, draws)
 
-    draw = _pick_draws(engine, choices, uniform(keys(tasks.data.person or tasks.data.task, _TASTES)))
-    utility = _utilities(engine, choices, draw)
-    labels = np.array([key_of(label_key(name)) for name in grid.names], dtype=np.uint64)[grid.alternative]
-    uniforms = uniform(combine(keys(tasks.data.person + tasks.data.task, _ERRORS)[:, None], labels))
-    slots = np.where(choices.available, utility + _errors(engine, choices, uniforms), -np.inf).argmax(axis=1)
-    return Simulated(choices, grid.alternative[np.arange(len(choices)), slots], warnings_for(engine, choices))
+    task_keys = _keys(choices, data.person + data.task, query.seed, _ERROR_STREAM)  # [N]
+    alternative_keys = np.array([key_of(label_key(name)) for name in grid.names], dtype=np.uint64)
+    uniforms = uniform(combine(task_keys[:, None], alternative_keys[grid.alternative]))  # [N,J]
+    slots = np.where(choices.available, utilities + _errors(engine, choices, uniforms), -np.inf).argmax(axis=1)
+    chosen = grid.alternative[np.arange(len(choices)), slots]
+    return Simulated(choices, chosen, warnings_for(engine, choices))
+
+
+def _keys(choices: Choices, id_columns: list[str], seed: int, stream: int) -> np.ndarray:
+    """Return a random key for each task [N], which its ids, the seed and the stream decide."""
+    id_keys = row_keys(choices.tasks.table, id_columns)[choices.tasks.first_row]
+    return combine(combine(id_keys, seed), stream)
+
+
+def _pick_draws(engine: Engine, choices: Choices, uniforms: np.ndarray) -> np.ndarray:
+    """Turn a uniform number for each task [N] into the draw, among those behind `/predict`, that is its person."""
+    if engine.capabilities.equal_weights:
+        return (uniforms * engine.prediction_draws).astype(int)
+
+    def boundaries(tasks: np.ndarray) -> np.ndarray:
+        """Return the cumulative weights [N,R-1] that part each draw from the next."""
+        (log_weights,) = engine.of_people(("log_weights",), choices.context[tasks])
+        return np.exp(log_weights).cumsum(axis=1)[:, :-1]
+
+    everyone = np.arange(len(choices))
+    if not engine.shaping.any():  # With no characteristics, all tasks have the weights of the first.
+        return np.searchsorted(boundaries(everyone[:1])[0], uniforms)
+
+    def work(tasks: np.ndarray) -> list[np.ndarray]:
+        return [(boundaries(tasks) < uniforms[tasks, None]).sum(axis=1)]
+
+    (draws,) = joined(work, everyone, engine.prediction_draws)
+    return draws
+
+
+def _utilities(engine: Engine, choices: Choices, draws: np.ndarray) -> np.ndarray:
+    """Return each task's utilities [N,J] at its own draw.
+
+    The graph gives all its tasks the same draws, so tasks with one draw go through it together.
+    """
+    noise = engine.stored_noise()
+
+    def work(tasks: np.ndarray) -> list[np.ndarray]:
+        draw_of_task = draws[tasks]
+        given = {}
+        if engine.capabilities.noise:
+            used, draw_of_task = np.unique(draw_of_task, return_inverse=True)
+            given["draws"] = np.ascontiguousarray(noise[:, used])
+        base, loadings, factors = engine.run(("base", "loadings", "factors"), choices, tasks, **given)
+        task_factors = factors[np.arange(len(tasks)), :, draw_of_task]  # [N,F]
+        return [base + np.einsum("njf,nf->nj", loadings, task_factors)]
+
+    by_draw = np.argsort(draws, kind="stable")
+    elements_each = max(_FEWEST_TASK_ELEMENTS, choices.available.shape[1] * len(engine.design.coefficients))
+    utilities = np.empty(choices.available.shape)
+    utilities[by_draw] = joined(work, by_draw, elements_each)[0]
+    engine.check_finite(choices, np.arange(len(choices)), np.where(choices.available, utilities, 0.0))
+    return utilities
 
 
 def _errors(engine: Engine, choices: Choices, uniforms: np.ndarray) -> np.ndarray:
@@ -64,41 +124,5 @@ def _errors(engine: Engine, choices: Choices, uniforms: np.ndarray) -> np.ndarra
     def work(tasks: np.ndarray) -> list[np.ndarray]:
         return engine.run(("errors",), choices, tasks, uniforms=uniforms[tasks])
 
-    return joined(work, np.arange(len(choices)), uniforms.shape[1])[0]
-
-
-def _pick_draws(engine: Engine, choices: Choices, levels: np.ndarray) -> np.ndarray:
-    """Which of the draws behind `/predict` stands for each task's person."""
-    if engine.capabilities.equal_weights:
-        return (levels * engine.prediction_draws).astype(int)
-
-    def passed(tasks: np.ndarray) -> np.ndarray:
-        return np.exp(engine.of_people(("log_weights",), choices.context[tasks])[0]).cumsum(axis=1)[:, :-1]
-
-    def work(tasks: np.ndarray) -> list[np.ndarray]:
-        return [(passed(tasks) < levels[tasks, None]).sum(axis=1)]
-
-    everyone = np.arange(len(choices))
-    if engine.shaping.any():
-        return joined(work, everyone, engine.prediction_draws)[0]
-    return np.searchsorted(passed(everyone[:1])[0], levels)
-
-
-def _utilities(engine: Engine, choices: Choices, draw: np.ndarray) -> np.ndarray:
-    """[N,J]. The graph gives all its tasks the same draws, so tasks with one draw go through it together."""
-    noise, outputs = engine.stored_noise(), ("base", "loadings", "factors")
-
-    def work(tasks: np.ndarray) -> list[np.ndarray]:
-        position, given = draw[tasks], {}
-        if engine.capabilities.noise:
-            used, position = np.unique(position, return_inverse=True)
-            given["draws"] = np.ascontiguousarray(noise[:, used])
-        base, loadings, factors = engine.run(outputs, choices, tasks, **given)
-        return [base + np.einsum("njf,nf->nj", loadings, factors[np.arange(len(tasks)), :, position])]
-
-    order, utility = np.argsort(draw, kind="stable"), np.empty(choices.available.shape)
-    utility[order] = joined(work, order, max(_ELEMENTS, choices.available.shape[1] * len(engine.design.coefficients)))[
-        0
-    ]
-    engine.check_finite(choices, np.arange(len(choices)), np.where(choices.available, utility, 0.0))
-    return utility
+    (errors,) = joined(work, np.arange(len(choices)), uniforms.shape[1])
+    return errors

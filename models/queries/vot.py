@@ -1,6 +1,5 @@
 """Value of time, (dV/dtime) / (dV/dcost), and willingness to pay, its negative, for each task, alternative and draw."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +11,13 @@ from ..serving.engine import Engine
 from ..serving.population import listed_alternatives, read_population, warnings_for
 from ..serving.profiles import Profiles
 from ..serving.segments import Segment, SummaryQuery, segments
-from ..serving.slopes import Attribute, Jump, find_attribute, own_slopes
-from ..serving.tastes import Tastes
+from ..serving.slopes import Attribute, Jump, find_attribute
 from ..stored.manifest import Notice, Record
-from .parts.answer import Answer, with_intervals
+from .parts.answer import Answer, answer_with_uncertainty
 from .parts.money import NEAR_ZERO, CostSlope, Money, Scale
-from .parts.ratio import Ratio, Ratios, Rule
-from .parts.reversal import CLEAR, Reversal, characteristic_groups, reversal
+from .parts.ratio import Ratio, RatioRule
+from .parts.ratio_cloud import RatioCloud, ratio_profiles
+from .parts.reversal import CLEAR, Reversal, ReversedWeight, characteristic_groups, reversal
 from .predict import weighting_shares
 
 
@@ -72,7 +71,8 @@ class RatioAnswer(RatioSummary, Answer):
 
 def value_of_time(engine: Engine, table: Any, query: VotQuery) -> RatioAnswer:
     choices = read_population(engine, table, query)
-    return _Question(engine, choices, query, find_attribute(engine, choices, query.attribute), 1).answer()
+    attribute = find_attribute(engine, choices, query.attribute)
+    return _Question(engine, choices, query, attribute, is_value_of_time=True).answer()
 
 
 def willingness_to_pay(engine: Engine, table: Any, query: WtpQuery) -> RatioAnswer:
@@ -81,129 +81,114 @@ def willingness_to_pay(engine: Engine, table: Any, query: WtpQuery) -> RatioAnsw
         attribute = find_attribute(engine, choices, query.attribute)
     else:
         attribute = Jump(engine, choices, query.attribute, query.from_, query.to)
-    return _Question(engine, choices, query, attribute, -1).answer()
-
-
-def ratio_profiles(engine: Engine, choices: Choices, attribute: Attribute | Jump, cost: CostSlope) -> Profiles:
-    """The numerator and the denominator of every cell."""
-    if isinstance(attribute, Jump):
-        numerator = attribute.differences(engine)
-    else:
-        numerator = own_slopes(engine, choices, np.arange(len(choices)), attribute)
-    denominator = np.broadcast_to(cost.slopes(engine), numerator.shape)
-    return Profiles.of_cells(Tastes(engine, choices), np.stack([numerator, denominator], axis=2))
+    return _Question(engine, choices, query, attribute, is_value_of_time=False).answer()
 
 
 class _Question:
     """What stays the same from one replicate to the next."""
 
     def __init__(
-        self, engine: Engine, choices: Choices, query: VotQuery, attribute: Attribute | Jump, sign: int
+        self, engine: Engine, choices: Choices, query: VotQuery, attribute: Attribute | Jump, *, is_value_of_time: bool
     ) -> None:
-        self.engine, self.choices, self.query, self.attribute, self.sign = engine, choices, query, attribute, sign
-        self.cost = CostSlope(engine, choices, query)
-        self.segments, self.groups = segments(choices, query.by), characteristic_groups(choices)
-        cost = self.cost
-        self.rule = Rule(
-            sign * query.scale, cost.threshold, cost.typical, cost.mean_exists, engine.capabilities.no_shape_claim
+        self._engine = engine
+        self._choices = choices
+        self._query = query
+        self._attribute = attribute
+        self._is_value_of_time = is_value_of_time
+        self._cost = CostSlope(engine, choices, query)
+        self._segments = segments(choices, query.by)
+        self._groups = characteristic_groups(choices)
+        self._rule = RatioRule(
+            factor=query.scale if is_value_of_time else -query.scale,
+            threshold=self._cost.threshold,
+            typical_cost_slope=self._cost.typical,
+            mean_exists=self._cost.mean_exists,
+            no_shape_claim=engine.capabilities.no_shape_claim,
         )
 
     def answer(self) -> RatioAnswer:
-        answer = with_intervals(self.engine, self._estimate, self.query.uncertainty)
-        answer.warnings = warnings_for(self.engine, self.choices) + Notice.of(self._near_the_edge())
-        return answer.with_method(self.engine, self.query)
+        answer = answer_with_uncertainty(self._engine, self._estimate, self._query)
+        return answer.with_warnings(warnings_for(self._engine, self._choices) + Notice.of(self._near_the_edge()))
 
     def _estimate(self, engine: Engine) -> RatioAnswer:
-        choices, everyone = self.choices, np.arange(len(self.choices))
-        shares = weighting_shares(engine, choices)
-        profiles = ratio_profiles(engine, choices, self.attribute, self.cost)
+        shares = weighting_shares(engine, self._choices)
+        profiles = ratio_profiles(engine, self._choices, self._attribute, self._cost)
         return RatioAnswer(
-            **self._summary(profiles, shares, everyone),
-            threshold=self.rule.threshold,
-            plain_mean_exists=self.cost.safe,
+            **self._summary(profiles, shares, np.arange(len(self._choices))),
+            threshold=self._cost.threshold,
+            plain_mean_exists=self._cost.avoids_zero,
             method=self._method(),
             segments=[
-                RatioSegment(group=group, **self._summary(profiles, shares, tasks)) for group, tasks in self.segments
+                RatioSegment(group=group, **self._summary(profiles, shares, tasks)) for group, tasks in self._segments
             ],
         )
 
     def _summary(self, profiles: Profiles, shares: np.ndarray, tasks: np.ndarray) -> dict[str, Any]:
-        choices, enters = self.choices, self.attribute.enters[tasks]
-        in_full = choices.weight[tasks, None] * choices.available[tasks]
-        split, cloud = in_full * shares[tasks], profiles.cloud(profiles.weights(tasks, in_full))
-        attribute, cost = cloud.values(0), cloud.values(1)
-        ratios = Ratios(attribute.ravel(), cost.ravel(), self.rule)
+        """Return the fields of a `RatioSummary` of these tasks."""
+        choices = self._choices
+        full_weights = choices.weight[tasks, None] * choices.available[tasks]  # [N,J]
+        split_weights = full_weights * shares[tasks]  # [N,J]
+        cloud = RatioCloud(profiles, tasks, full_weights, self._attribute.enters[tasks], self._rule)
 
-        def report(cells: np.ndarray) -> Ratio:
-            weights = profiles.weights(tasks, cells * enters)
-            own = profiles.covering(weights, cloud)
-            own_ratios = ratios if own is cloud else Ratios(own.values(0).ravel(), own.values(1).ravel(), self.rule)
-            return own_ratios.report(own.weights(weights).ravel(), cells.sum(), cells[~enters].sum())
-
-        def beyond(values: np.ndarray, limit: float) -> np.ndarray:
-            """The part of each task's weight whose values are above the limit."""
-            by_profile = np.zeros(len(profiles.slopes))
-            by_profile[cloud.members] = (cloud.shares * (values > limit)).sum(axis=1)
-            return (by_profile[profiles.of_cell[tasks]] * split * enters).sum(axis=1)
-
-        each = (
-            (name, in_full * (choices.grid.alternative[tasks] == code))
-            for name, code in listed_alternatives(choices).items()
-        )
+        alternatives = {}
+        for name, code in listed_alternatives(choices).items():
+            its_weights = full_weights * (choices.grid.alternative[tasks] == code)
+            if its_weights.any():
+                alternatives[name] = cloud.report(its_weights)
         return {
             "weight": choices.weight[tasks].sum(),
-            "overall": report(split),
-            "alternatives": {name: report(cells) for name, cells in each if cells.any()},
-            "sign_reversed": self._reversals(tasks, attribute, cost, beyond),
+            "overall": cloud.report(split_weights),
+            "alternatives": alternatives,
+            "sign_reversed": self._reversals(cloud, split_weights, tasks),
         }
 
-    def _reversals(
-        self, tasks: np.ndarray, attribute: np.ndarray, cost: np.ndarray, beyond: Callable[..., np.ndarray]
-    ) -> dict[str, Reversal]:
-        capabilities, weight = self.engine.capabilities, self.choices.weight[tasks]
-        slopes = {"cost": (cost, self.rule.threshold, self.rule.typical_cost)}
-        if self.sign > 0:
-            typical = capabilities.sensitivities[self.attribute.name].typical_slope
-            slopes["attribute"] = attribute, NEAR_ZERO * typical, typical
-        return {
-            name: reversal(
-                self.groups,
-                tasks,
-                weight,
-                beyond(values, near),
-                beyond(values, max(near, CLEAR * typical)),
-                capabilities.free_signs,
+    def _reversals(self, cloud: RatioCloud, split_weights: np.ndarray, tasks: np.ndarray) -> dict[str, Reversal]:
+        """Say who likes a higher cost and, in a value of time, who likes more of the attribute."""
+        capabilities = self._engine.capabilities
+
+        def reversal_of(slopes: np.ndarray, near_zero: float, typical: float) -> Reversal:
+            weight = ReversedWeight(
+                whole=self._choices.weight[tasks],
+                reversed=cloud.weight_above(slopes, near_zero, split_weights),
+                clearly_reversed=cloud.weight_above(slopes, max(near_zero, CLEAR * typical), split_weights),
             )
-            for name, (values, near, typical) in slopes.items()
-        }
+            return reversal(self._groups, tasks, weight, free_signs=capabilities.free_signs)
+
+        reversals = {"cost": reversal_of(cloud.cost_slopes, self._cost.threshold, self._cost.typical)}
+        if self._is_value_of_time:
+            typical = capabilities.sensitivities[self._attribute.name].typical_slope
+            reversals["attribute"] = reversal_of(cloud.attribute_slopes, NEAR_ZERO * typical, typical)
+        return reversals
 
     def _near_the_edge(self) -> list[Problem]:
-        """A network's slope flattens where the training data thins out."""
-        if self.engine.capabilities.coefficients or isinstance(self.attribute, Jump):
+        """Warn where most of the weight lies where the training data thins out, since a network's slope flattens."""
+        capabilities = self._engine.capabilities
+        if capabilities.coefficients or isinstance(self._attribute, Jump):
             return []
         problems = []
-        for name, values, enters in (self.attribute, self.cost.attribute):
-            low, high = self.engine.capabilities.sensitivities[name].usual_range
-            weights = self.choices.weight[:, None] * enters
-            if (weights * ((values < low) | (values > high))).sum() > weights.sum() / 2:
+        for attribute in (self._attribute, self._cost.attribute):
+            low, high = capabilities.sensitivities[attribute.name].usual_range
+            is_outside = (attribute.values < low) | (attribute.values > high)
+            weights = self._choices.weight[:, None] * attribute.enters
+            if (weights * is_outside).sum() > weights.sum() / 2:
                 detail = (
-                    f"Most of these rows have '{name}' outside {low:g} to {high:g}, near the edge of the training "
-                    "data. Slopes there are unreliable, and can be a fifth too low."
+                    f"Most of these rows have '{attribute.name}' outside {low:g} to {high:g}, near the edge of the "
+                    "training data. Slopes there are unreliable, and can be a fifth too low."
                 )
                 problems.append(Problem("near_the_edge", detail))
         return problems
 
     def _method(self) -> str:
-        query, cost = self.query, f"dV/d{self.query.cost}"
-        top = self.attribute.in_words if isinstance(self.attribute, Jump) else f"dV/d{query.attribute}"
+        query = self._query
+        numerator = self._attribute.in_words if isinstance(self._attribute, Jump) else f"dV/d{query.attribute}"
         text = (
-            f"{self.rule.factor:g} x ({top}) / ({cost}{f' of {query.cost_of}' if query.cost_of else ''}) for each "
-            f"task, alternative and draw, where {cost} is below {-self.rule.threshold or 0:.4g}. Quantiles show the "
-            "spread over that part of the population, not the uncertainty of the estimate."
+            f"{self._rule.factor:g} x ({numerator}) / ({query.divisor_in_words()}) for each task, alternative and "
+            f"draw, where dV/d{query.cost} is below {self._cost.limit_in_words()}. Quantiles show the spread over "
+            "that part of the population, not the uncertainty of the estimate."
         )
-        if self.cost.safe:
-            return text
-        return (
-            f"{text} This model does not keep {cost} away from zero, so the plain mean does not exist and the mean "
-            "of the defined part depends on the threshold. Prefer the median."
-        )
+        if not self._cost.avoids_zero:
+            text += (
+                f" This model does not keep dV/d{query.cost} away from zero, so the plain mean does not exist and the "
+                "mean of the defined part depends on the threshold. Prefer the median."
+            )
+        return text

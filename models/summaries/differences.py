@@ -5,15 +5,15 @@ from typing import ClassVar
 import numpy as np
 
 from .distribution import Distribution
-from .intervals import Estimates
+from .intervals import SHARE, Estimates
 
 _BINS = 100
-_UNSEEN = 1e-5  # the mass given to a bin in which a segment has no draw
+_EMPTY_BIN_MASS = 1e-5  # A bin in which a segment has no draw gets this much, so that the divergence is finite.
 _MOST_COMPARED = 50
 
 
 class Differences(Estimates):
-    estimated: ClassVar = ("share_between",)
+    estimated: ClassVar = {"share_between": SHARE}
 
     variance_between: float
     """Of the segments' means: systematic heterogeneity."""
@@ -26,21 +26,29 @@ class Differences(Estimates):
 
 
 def differences(everybody: Distribution, segments: list[Distribution]) -> Differences | None:
-    """None unless the coefficient applies in every segment."""
-    if not all(segment.total for segment in segments):
+    """Split the variance between and within segments. Return None unless the coefficient applies in them all."""
+    totals = [segment.total for segment in segments]
+    if not all(totals):
         return None
-    shares = np.array([segment.total for segment in segments]) / sum(segment.total for segment in segments)
+    shares = np.array(totals) / sum(totals)
     means = np.array([segment.mean for segment in segments])
     within = shares @ [segment.sd**2 for segment in segments]
-    between, varies, divergence = shares @ (means - shares @ means) ** 2, everybody.body() is not None, None
-    if varies and len(segments) <= _MOST_COMPARED:
-        edges = np.unique(everybody.quantiles(np.arange(1, _BINS) / _BINS))
-        masses = np.array([np.diff([0, *segment.share_up_to(edges), 1]) for segment in segments]).clip(min=_UNSEEN)
-        masses /= masses.sum(axis=1, keepdims=True)
-        divergence = (masses[:, None] * np.log(masses[:, None] / masses)).sum(axis=2).tolist()
+    between = shares @ (means - shares @ means) ** 2
+
+    varies = everybody.body() is not None
+    is_compared = varies and len(segments) <= _MOST_COMPARED
     return Differences(
         variance_between=float(between),
         variance_within=float(within),
         share_between=float(between / (between + within)) if varies else None,
-        kl_divergence=divergence,
+        kl_divergence=_kl_divergences(everybody, segments).tolist() if is_compared else None,
     )
+
+
+def _kl_divergences(everybody: Distribution, segments: list[Distribution]) -> np.ndarray:
+    """Return the Kullback-Leibler divergence of each pair of segments, on bins that cut everybody into equal parts."""
+    edges = np.unique(everybody.quantiles(np.arange(1, _BINS) / _BINS))
+    masses = np.array([np.diff([0, *segment.share_up_to(edges), 1]) for segment in segments])  # [segments,bins]
+    masses = masses.clip(min=_EMPTY_BIN_MASS)
+    masses /= masses.sum(axis=1, keepdims=True)
+    return (masses[:, None] * np.log(masses[:, None] / masses)).sum(axis=2)

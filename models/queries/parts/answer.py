@@ -1,8 +1,9 @@
 """What every summary's answer has, and how it gets its intervals: by asking again with each stored replicate."""
 
-from collections.abc import Callable
-from typing import ClassVar, Self, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self, TypeVar
 
+import numpy as np
 import polars as pl
 
 from ...display.frames import Route, answer_frame
@@ -10,9 +11,9 @@ from ...errors import InputError, warn_of
 from ...serving.engine import Engine
 from ...serving.population import Selection
 from ...stored.manifest import Notice, Record
-from ...summaries.intervals import attach_intervals
+from ...summaries.intervals import with_intervals
 
-T = TypeVar("T")
+Segments = Sequence[tuple[dict[str, Any], np.ndarray]]  # Each has the values that define it, and its tasks.
 
 
 class Answer(Record):
@@ -25,33 +26,41 @@ class Answer(Record):
     """How the intervals were made."""
 
     def frame(self) -> pl.DataFrame:
-        """The main figures as a table: the segments', if there are any."""
+        """Return the main figures as a table. Where there are segments, the rows are theirs."""
         warn_of(self.warnings)
         return answer_frame(self.route, self.model_dump())
 
-    def with_method(self, engine: Engine, selection: Selection) -> Self:
-        self.uncertainty = interval_method(engine, selection)
-        return self
+    def with_warnings(self, warnings: list[Notice]) -> Self:
+        """Return a copy that has these warnings after its own."""
+        return self.model_copy(update={"warnings": self.warnings + warnings})
 
 
-def interval_method(engine: Engine, selection: Selection) -> str | None:
-    if not (selection.uncertainty and (made := engine.manifest.uncertainty)):
-        return None
-    return (
-        f"Each 90% interval is the estimate plus or minus t times its standard deviation over {made.replicates} "
-        f"{made.method} replicates. It is the uncertainty of that estimate, not the spread across people."
-    )
+T = TypeVar("T")
+AnswerT = TypeVar("AnswerT", bound=Answer)
 
 
-def replicated(engine: Engine, ask: Callable[[Engine], T]) -> list[T]:
+def answer_with_uncertainty(engine: Engine, estimate: Callable[[Engine], AnswerT], selection: Selection) -> AnswerT:
+    """Answer at the estimates and, if the selection asks for uncertainty, add intervals from the replicates."""
+    answer = estimate(engine)
+    if not selection.uncertainty:
+        return answer
+    answer = with_intervals(answer, for_each_replicate(engine, estimate), engine.degrees_of_freedom)
+    return answer.model_copy(update={"uncertainty": interval_method(engine, selection)})
+
+
+def for_each_replicate(engine: Engine, estimate: Callable[[Engine], T]) -> list[T]:
     if engine.replicates is None:
         reason = "did not converge" if engine.manifest.diagnostics.converged is False else "has no replicates"
         raise InputError("no_uncertainty", f"This model {reason}, so it has no intervals. See estimation.replicates.")
-    return [ask(engine.replicate(number)) for number in range(len(engine.replicates))]
+    return [estimate(engine.replicate(number)) for number in range(len(engine.replicates))]
 
 
-def with_intervals(engine: Engine, ask: Callable[[Engine], T], wanted: bool) -> T:
-    answer = ask(engine)
-    if wanted:
-        attach_intervals(answer, replicated(engine, ask), engine.degrees_of_freedom)
-    return answer
+def interval_method(engine: Engine, selection: Selection) -> str | None:
+    """Say how the intervals are made, if there are any."""
+    uncertainty = engine.manifest.uncertainty
+    if not selection.uncertainty or uncertainty is None:
+        return None
+    return (
+        f"Each 90% interval is the estimate plus or minus t times its standard deviation over {uncertainty.replicates} "
+        f"{uncertainty.method} replicates. It is the uncertainty of that estimate, not the spread across people."
+    )

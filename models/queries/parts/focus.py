@@ -18,20 +18,26 @@ class Focus(Section):
     scale: Scale = 1.0
 
     def vot_options(self, attributes: list[str]) -> dict[str, Any] | None:
-        """None where none was asked for and the defaults do not apply."""
-        options = {"attribute": self.attribute or "time", "cost": self.cost or "cost"}
-        applies = self.attribute or self.cost or set(options.values()) <= set(map(column_key, attributes))
-        return options | {"scale": self.scale} if applies else None
+        """Return the options of the value of time, or None where none was asked for and the defaults do not apply."""
+        is_asked_for = bool(self.attribute or self.cost)
+        defaults_apply = {"time", "cost"} <= set(map(column_key, attributes))
+        if not is_asked_for and not defaults_apply:
+            return None
+        return {"attribute": self.attribute or "time", "cost": self.cost or "cost", "scale": self.scale}
 
     def check_attributes(self, attributes: list[str]) -> None:
-        options = self.vot_options(attributes) or {}
-        for field in ("attribute", "cost") if options else ():
-            if column_key(options[field]) not in map(column_key, attributes):
-                detail = f"{field}: '{options[field]}' enters no utility. {suggest(options[field], attributes)}"
+        options = self.vot_options(attributes)
+        if options is None:
+            return
+        for field in ("attribute", "cost"):
+            name = options[field]
+            if column_key(name) not in map(column_key, attributes):
+                detail = f"{field}: '{name}' enters no utility. {suggest(name, attributes)}"
                 raise InputError("unknown_attribute", detail)
 
     def elasticity_attributes(self, attributes: list[str]) -> list[str]:
+        """Return the attributes of the value of time or, where there is none, the model's first few."""
         options = self.vot_options(attributes)
-        return (
-            list(dict.fromkeys([options["attribute"], options["cost"]])) if options else attributes[:_MOST_ELASTICITIES]
-        )
+        if options is None:
+            return attributes[:_MOST_ELASTICITIES]
+        return list(dict.fromkeys([options["attribute"], options["cost"]]))

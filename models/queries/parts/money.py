@@ -10,7 +10,7 @@ from ...serving.engine import Engine
 from ...serving.slopes import find_attribute, own_slopes
 from ...spec.section import Section
 
-NEAR_ZERO = 0.05  # of the training population's median |dV/dx|
+NEAR_ZERO = 0.05  # A slope is near zero below this share of the training population's median |dV/dx|.
 
 Scale = Annotated[float, Field(gt=0, le=1e12)]
 
@@ -22,31 +22,48 @@ class Money(Section):
     threshold: Annotated[float, Field(ge=0)] | None = None
     """Money has a value where dV/dcost is below minus this. Left out, it comes with the model."""
 
+    def divisor_in_words(self) -> str:
+        slope = f"dV/d{self.cost}"
+        return f"{slope} of {self.cost_of}" if self.cost_of else slope
+
 
 class CostSlope:
+    """dV/dcost in some tasks, and how far below zero it must be for money to have a value."""
+
     def __init__(self, engine: Engine, choices: Choices, asked: Money) -> None:
-        self.attribute, self._choices = find_attribute(engine, choices, asked.cost), choices
-        self._lender = None if asked.cost_of is None else choices.grid.code_of(asked.cost_of, "cost_of")
+        self._choices = choices
+        self.attribute = find_attribute(engine, choices, asked.cost)
+        self._cost_of = None if asked.cost_of is None else choices.grid.code_of(asked.cost_of, "cost_of")
+
         sensitivity = engine.capabilities.sensitivities[self.attribute.name]
-        self.safe, self.typical = sensitivity.safe_denominator, sensitivity.typical_slope
-        usual = 0.0 if self.safe else NEAR_ZERO * self.typical
-        self.threshold = usual if asked.threshold is None else asked.threshold
-        self.mean_exists = self.safe or self.threshold > 0
+        self.avoids_zero = sensitivity.safe_denominator
+        self.typical = sensitivity.typical_slope
+        if asked.threshold is not None:
+            self.threshold = asked.threshold
+        elif self.avoids_zero:
+            self.threshold = 0.0
+        else:
+            self.threshold = NEAR_ZERO * self.typical
+        self.mean_exists = self.avoids_zero or self.threshold > 0
 
     def slopes(self, engine: Engine) -> np.ndarray:
-        """[N,J,F+1]. With `cost_of` it is [N,1,F+1], and 0 in tasks where that alternative is unavailable."""
+        """Return dV/dcost [N,J,F+1]. With `cost_of` it is [N,1,F+1], and 0 where that alternative is unavailable."""
         slopes = own_slopes(engine, self._choices, np.arange(len(self._choices)), self.attribute)
-        if self._lender is None:
+        if self._cost_of is None:
             return slopes
-        lends = self._choices.grid.alternative == self._lender
-        return np.where(lends[..., None], slopes, 0.0).sum(axis=1, keepdims=True)
+        its_cells = self._choices.grid.alternative == self._cost_of
+        return np.where(its_cells[..., None], slopes, 0.0).sum(axis=1, keepdims=True)
+
+    def limit_in_words(self) -> str:
+        """Write the value that the slope must lie below, with no sign on a zero."""
+        return f"{-self.threshold:.4g}" if self.threshold else "0"
 
 
-def why_undefined(cost: np.ndarray, threshold: float, known: np.ndarray) -> dict[str, np.ndarray]:
-    """Where each reason holds, given values of dV/dcost."""
+def why_undefined(cost_slopes: np.ndarray, threshold: float, has_derivative: np.ndarray) -> dict[str, np.ndarray]:
+    """For each reason why money can have no value, mark the values of dV/dcost that it holds for."""
     return {
-        "cost_does_not_enter": known & (cost == 0),
-        "cost_near_zero": known & (cost != 0) & (np.abs(cost) <= threshold),
-        "cost_positive": known & (cost > threshold),
-        "no_derivative": ~known,
+        "cost_does_not_enter": has_derivative & (cost_slopes == 0),
+        "cost_near_zero": has_derivative & (cost_slopes != 0) & (np.abs(cost_slopes) <= threshold),
+        "cost_positive": has_derivative & (cost_slopes > threshold),
+        "no_derivative": ~has_derivative,
     }

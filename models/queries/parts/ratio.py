@@ -9,12 +9,15 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ...stored.manifest import Record
-from ...summaries.distribution import Ranked, Spread
+from ...summaries.distribution import Distribution, Ranked, Spread
+from ...summaries.intervals import SHARE
 from ...summaries.shape import Polarisation
 from .money import why_undefined
 
-_OTHER_THRESHOLDS = (0.01, 0.025, 0.05, 0.1, 0.2)  # of the typical |dV/dcost|
+_OTHER_THRESHOLDS = (0.01, 0.025, 0.05, 0.1, 0.2)  # These are shares of the typical |dV/dcost|.
 _NOBODY = "It is defined for nobody here; see 'undefined'."
+_NO_MEAN = "With a threshold of 0 the mean does not exist, since dV/dcost comes arbitrarily near 0."
+_DOES_NOT_ENTER = "It does not enter here."
 
 
 class Undefined(Record):
@@ -48,7 +51,7 @@ class Tail(Record):
 class Ratio(Spread):
     """The figures describe the defined share."""
 
-    estimated: ClassVar = (*Spread.estimated, "share_defined", "undefined")
+    estimated: ClassVar = Spread.estimated | {"share_defined": SHARE, "undefined": SHARE}
 
     weight: float
     share_defined: float
@@ -60,59 +63,74 @@ class Ratio(Spread):
     polarisation: Polarisation | None
 
 
-class Rule(NamedTuple):
-    factor: float  # the user's scale, with the ratio's sign
+class RatioRule(NamedTuple):
+    """How a ratio is formed, and what may be said of it."""
+
+    factor: float  # This is the user's scale, with the ratio's sign.
     threshold: float
-    typical_cost: float
+    typical_cost_slope: float
     mean_exists: bool
     no_shape_claim: str | None
 
 
 class Ratios:
-    """Each point's numerator and denominator, prepared once for every group that weighs them."""
+    """The ratio at each point of a cloud, sorted once for every group that weighs the points."""
 
-    def __init__(self, attribute: np.ndarray, cost: np.ndarray, rule: Rule) -> None:
+    def __init__(self, attribute_slopes: np.ndarray, cost_slopes: np.ndarray, rule: RatioRule) -> None:
         self._rule = rule
-        known = np.isfinite(attribute) & np.isfinite(cost)
-        self._reasons = why_undefined(cost, rule.threshold, known)
-        negative = known & (cost < 0)
-        self._ratio = np.divide(attribute * rule.factor, cost, out=np.zeros_like(cost), where=negative)
-        self._defined = Ranked(np.where(negative & (cost < -rule.threshold), self._ratio, np.nan))
-        self._marginal = Ranked(attribute), Ranked(np.where(cost == 0, np.nan, cost))
-        self._thresholds = np.multiply(_OTHER_THRESHOLDS, rule.typical_cost)
-        self._cleared = np.searchsorted(self._thresholds, np.where(negative, -cost, 0))  # how many of them
+        has_derivative = np.isfinite(attribute_slopes) & np.isfinite(cost_slopes)
+        self._undefined = why_undefined(cost_slopes, rule.threshold, has_derivative)
 
-    def report(self, weights: np.ndarray, total: float, without_attribute: float) -> Ratio:
-        defined, rule = self._defined.weighted(weights), self._rule
-        left_out = {name: weights[points].sum() for name, points in self._reasons.items()}
-        left_out["attribute_does_not_enter"] = without_attribute
+        is_negative = has_derivative & (cost_slopes < 0)
+        is_defined = is_negative & (cost_slopes < -rule.threshold)
+        self._ratios = np.zeros_like(cost_slopes)
+        np.divide(attribute_slopes * rule.factor, cost_slopes, out=self._ratios, where=is_negative)
+        self._defined_ratios = Ranked(np.where(is_defined, self._ratios, np.nan))
+        self._attribute_slopes = Ranked(attribute_slopes)
+        self._cost_slopes = Ranked(np.where(cost_slopes == 0, np.nan, cost_slopes))
+
+        self._other_thresholds = np.multiply(_OTHER_THRESHOLDS, rule.typical_cost_slope)
+        self._thresholds_cleared = np.searchsorted(self._other_thresholds, np.where(is_negative, -cost_slopes, 0))
+
+    def report(self, weights: np.ndarray, total_weight: float, weight_without_attribute: float) -> Ratio:
+        """Describe one group. `weights` has one for each point, and leaves out the cells that lack the attribute."""
+        defined = self._defined_ratios.weighted(weights)
+        left_out = {reason: weights[points].sum() for reason, points in self._undefined.items()}
+        left_out["attribute_does_not_enter"] = weight_without_attribute
         whole = defined.total + sum(left_out.values())
-        spread, tail = defined.spread(_NOBODY), None
-        if spread.mean is not None and not rule.mean_exists:
-            spread.mean = spread.sd = None
-            spread.note = "With a threshold of 0 the mean does not exist, since dV/dcost comes arbitrarily near 0."
-        if spread.mean is not None and spread.mean > 0:
-            top_1, top_5 = (defined.top_total(share) / spread.mean for share in (0.01, 0.05))
-            tail = Tail(top_1_percent=top_1, top_5_percent=top_5)
-        attribute, cost = (ranked.weighted(weights).spread("It does not enter here.") for ranked in self._marginal)
+
+        spread = defined.spread(if_empty=_NOBODY)
+        if defined.total and not self._rule.mean_exists:
+            spread = spread.model_copy(update={"mean": None, "sd": None, "note": _NO_MEAN})
         return Ratio(
             **dict(spread),
-            weight=total,
+            weight=total_weight,
             share_defined=defined.total / whole,
-            undefined=Undefined(**{name: weight / whole for name, weight in left_out.items()}),
-            marginal_utilities=MarginalUtilities(attribute=attribute, cost=cost),
-            mean_at_thresholds=self._at_thresholds(weights, whole),
-            tail=tail,
-            polarisation=Polarisation.of(defined, rule.no_shape_claim) if defined.total else None,
+            undefined=Undefined(**{reason: weight / whole for reason, weight in left_out.items()}),
+            marginal_utilities=MarginalUtilities(
+                attribute=self._attribute_slopes.weighted(weights).spread(if_empty=_DOES_NOT_ENTER),
+                cost=self._cost_slopes.weighted(weights).spread(if_empty=_DOES_NOT_ENTER),
+            ),
+            mean_at_thresholds=self._at_other_thresholds(weights, whole),
+            tail=_tail(defined, spread.mean),
+            polarisation=Polarisation.of(defined, self._rule.no_shape_claim) if defined.total else None,
         )
 
-    def _at_thresholds(self, weights: np.ndarray, whole: float) -> list[AtThreshold]:
-        size = len(self._thresholds) + 1
-        masses, sums = (
-            np.bincount(self._cleared, values, size)[::-1].cumsum()[::-1][1:]
-            for values in (weights, weights * self._ratio)
-        )
+    def _at_other_thresholds(self, weights: np.ndarray, whole: float) -> list[AtThreshold]:
+        defined_weights = self._sum_beyond_each_threshold(weights)
+        totals = self._sum_beyond_each_threshold(weights * self._ratios)
         return [
-            AtThreshold(threshold=threshold, share_defined=mass / whole, mean=total / mass if mass else None)
-            for threshold, mass, total in zip(self._thresholds, masses, sums, strict=True)
+            AtThreshold(threshold=threshold, share_defined=weight / whole, mean=total / weight if weight else None)
+            for threshold, weight, total in zip(self._other_thresholds, defined_weights, totals, strict=True)
         ]
+
+    def _sum_beyond_each_threshold(self, values: np.ndarray) -> np.ndarray:
+        clearing_exactly = np.bincount(self._thresholds_cleared, values, minlength=len(self._other_thresholds) + 1)
+        clearing_at_least = clearing_exactly[::-1].cumsum()[::-1]
+        return clearing_at_least[1:]
+
+
+def _tail(ratios: Distribution, mean: float | None) -> Tail | None:
+    if mean is not None and mean > 0:
+        return Tail(top_1_percent=ratios.top_total(0.01) / mean, top_5_percent=ratios.top_total(0.05) / mean)
+    return None

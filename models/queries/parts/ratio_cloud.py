@@ -1,0 +1,65 @@
+"""The two marginal utilities of a ratio, over the alternatives and draws of some tasks."""
+
+import numpy as np
+
+from ...data.choices import Choices
+from ...serving.engine import Engine
+from ...serving.profiles import Cloud, Profiles
+from ...serving.slopes import Attribute, Jump, own_slopes
+from ...serving.tastes import Tastes
+from .money import CostSlope
+from .ratio import Ratio, RatioRule, Ratios
+
+NUMERATOR = 0  # These are positions among the quantities of `ratio_profiles`.
+DENOMINATOR = 1
+
+
+def ratio_profiles(engine: Engine, choices: Choices, attribute: Attribute | Jump, cost: CostSlope) -> Profiles:
+    """Return the profiles of two quantities in every cell: the attribute's effect on utility, and dV/dcost."""
+    if isinstance(attribute, Jump):
+        numerator = attribute.differences(engine)
+    else:
+        numerator = own_slopes(engine, choices, np.arange(len(choices)), attribute)
+    denominator = np.broadcast_to(cost.slopes(engine), numerator.shape)
+    return Profiles.of_cells(Tastes(engine, choices), np.stack([numerator, denominator], axis=2))
+
+
+class RatioCloud:
+    """One sample of the draws of some tasks, which serves for every way of weighting their cells.
+
+    `cell_weights` [N,J] covers all the cells that will be weighed, and `enters` [N,J] says which read the attribute.
+    """
+
+    def __init__(
+        self, profiles: Profiles, tasks: np.ndarray, cell_weights: np.ndarray, enters: np.ndarray, rule: RatioRule
+    ) -> None:
+        self._profiles = profiles
+        self._tasks = tasks
+        self._enters = enters
+        self._rule = rule
+        self._cloud = profiles.cloud(profiles.weights(tasks, cell_weights))
+        self.attribute_slopes = self._cloud.values(NUMERATOR)  # [members,R]
+        self.cost_slopes = self._cloud.values(DENOMINATOR)  # [members,R]
+        self._ratios = Ratios(self.attribute_slopes.ravel(), self.cost_slopes.ravel(), rule)
+
+    def report(self, cell_weights: np.ndarray) -> Ratio:
+        """Describe the ratio under these weights [N,J]. A rare alternative gets a sample of its own."""
+        profile_weights = self._profiles.weights(self._tasks, cell_weights * self._enters)
+        cloud = self._profiles.covering(profile_weights, self._cloud)
+        return self._ratios_in(cloud).report(
+            cloud.weights(profile_weights).ravel(),
+            total_weight=cell_weights.sum(),
+            weight_without_attribute=cell_weights[~self._enters].sum(),
+        )
+
+    def _ratios_in(self, cloud: Cloud) -> Ratios:
+        if cloud is self._cloud:
+            return self._ratios
+        return Ratios(cloud.values(NUMERATOR).ravel(), cloud.values(DENOMINATOR).ravel(), self._rule)
+
+    def weight_above(self, slopes: np.ndarray, limit: float, cell_weights: np.ndarray) -> np.ndarray:
+        """Return the part of each task's weight [N] at which `slopes`, one of this cloud's two, is above the limit."""
+        share_by_profile = np.zeros(len(self._profiles.slopes))
+        share_by_profile[self._cloud.members] = (self._cloud.shares * (slopes > limit)).sum(axis=1)
+        share_by_cell = share_by_profile[self._profiles.of_cell[self._tasks]]
+        return (share_by_cell * cell_weights * self._enters).sum(axis=1)
