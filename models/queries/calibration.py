@@ -64,7 +64,7 @@ def calibrate(engine: Engine, table: Any, query: CalibrateQuery) -> tuple[Manife
         after=dict(zip(names, solution.shares_after, strict=True)),
         offsets=dict(zip(inputs.alternatives, offsets[:-1], strict=True)),
         weight=choices.weight.sum(),
-        replicate_offsets=[solved.tolist() for solved in _replicate_offsets(market, offsets)],
+        replicate_offsets=[level.fix(solved).tolist() for solved in _replicate_offsets(market, offsets)],
     )
     return manifest.model_copy(update={"calibration": calibration}), with_default(engine.graph, "offsets", offsets)
 
@@ -93,7 +93,8 @@ class _Level(NamedTuple):
     """The rule for the level of the offsets. Targets that cover every alternative determine only their differences.
 
     The outside option keeps its offset. Without one, the moves average to 0 when weighted by the targets, which leaves
-    any alternative that was not in the calibration an average one.
+    any alternative that was not in the calibration an average one. Replicates follow the same rule, or else rounding
+    would set their level, and widen the intervals of any task with such an alternative.
     """
 
     start: np.ndarray

@@ -195,6 +195,23 @@ def test_a_model_with_no_labels_can_be_calibrated():
     assert found["bus"] > found["new"] > found["car"]
 
 
+@pytest.mark.parametrize("outside_option", [None, "walk"])
+def test_the_offsets_of_each_replicate_have_the_level_of_the_estimates(outside_option):
+    """Complete targets leave the level open, and it decides the share of an alternative that they do not name."""
+    data = {"outside_option": outside_option}
+    model = fit(LONG_TABLE, spec(LONG, data, utilities={"*": {"b_time": "time", "b_cost": "cost"}}))
+    targets = {"bus": 0.6, "car": 0.1, "walk": 0.3}
+    calibrated = model.calibrate(shares=targets)
+    calibration = calibrated.manifest.calibration
+    anchor = {outside_option: 1} if outside_option else targets
+    weights = [anchor.get(name, 0) for name in calibration.offsets]
+    assert np.array(calibration.replicate_offsets)[:, :-1] @ weights == pytest.approx(0, abs=1e-9)
+
+    rows = [{"trip": 1, "alt": name, "time": 1, "cost": 1} for name in ("bus", "new", "car", "walk")]
+    low, high = calibrated.predict(rows, uncertainty=True).records()[0]["intervals"]["new"]
+    assert high - low < 0.05
+
+
 @pytest.mark.parametrize(
     ("shares", "cause"),
     [
