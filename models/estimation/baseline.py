@@ -1,6 +1,7 @@
-"""Quick fits of simpler models, which give every family its start."""
+"""Quick fits of simpler models, which give every family its starting values."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,38 +13,53 @@ from ..links.base import Link
 from ..spec.options.parametric import MixedLogitOptions, MnlOptions, RandomCoefficient
 from ..training.prepare import Training
 from .choice_model import ChoiceModel
-from .outcome import Progress
 from .parametric.maximum_likelihood import START_CHOICES, rough_estimates
+from .progress import Progress
 
-_WILDEST = 5  # a mixed logit whose utilities grew more than this over the logit's has run away
+_MOST_GROWTH = 5  # A mixed logit has diverged if its utilities are this many times as large as the logit's.
 
 
-def find_baseline(training: Training, link: Link, panel: Panel, progress: Progress) -> tuple[Baseline, float]:
-    """The start, and the multinomial logit's training log-likelihood, for a simulated maximum to beat."""
-    options, seed = training.spec.model, training.spec.estimation.seed
+class Start(NamedTuple):
+    baseline: Baseline
+    mnl_log_likelihood: float  # A simulated maximum should beat it. It is -inf where no simpler model was fitted.
+
+
+def find_start(training: Training, link: Link, panel: Panel, progress: Progress) -> Start:
+    """Fit a multinomial logit, and then a mixed logit if the family needs to know how far tastes are spread."""
+    options = training.spec.model
+    seed = training.spec.estimation.seed
     names = replace(training.names, fixed=options.pinned(training.names))
     zeros = np.zeros(len(names.coefficients))
-    if options.is_plain_logit:  # it has one peak, which any start finds
-        return Baseline(zeros, zeros), -np.inf
-    logit = Mnl(MnlOptions(family="mnl"), names, training, Baseline(zeros, zeros))
-    mean, log_likelihood = rough_estimates(ChoiceModel(logit, link), panel, seed, progress)
-    baseline, log_likelihood = Baseline(mean, zeros), log_likelihood * panel.weight_scale
+    if options.is_plain_logit:  # It has one maximum, which any start finds.
+        return Start(Baseline(mean=zeros, sd=zeros), -np.inf)
 
-    if varying := options.spread_needed(names):
-        random = dict.fromkeys(varying, RandomCoefficient())
-        mixed = MixedLogit(MixedLogitOptions(family="mixed_logit", random=random), names, training, baseline)
-        theta = dict(
-            zip(
-                mixed.names,
-                rough_estimates(ChoiceModel(mixed, link), panel.sample(START_CHOICES, seed), seed, progress)[0],
-                strict=True,
-            )
-        )
-        found = Baseline(
-            np.array([theta[name] for name in mixed.location_names.values()]),
-            np.array([abs(theta.get(f"{name}.sigma", 0)) for name in names.coefficients]),
-        )
-        sizes = [np.linalg.norm(values * training.term_scale) for values in (found.mean, baseline.mean)]
-        baseline = found if sizes[0] < _WILDEST * (sizes[1] + 1) else baseline
-    mean = [training.spec.start.get(*pair) for pair in zip(names.coefficients, baseline.mean, strict=True)]
-    return baseline._replace(mean=np.array(mean)) if options.neural else baseline, log_likelihood
+    mnl = Mnl(MnlOptions(family="mnl"), names, training, Baseline(mean=zeros, sd=zeros))
+    mnl_theta, mnl_log_likelihood = rough_estimates(ChoiceModel(mnl, link), panel, seed, progress)
+    baseline = Baseline(mean=mnl_theta, sd=zeros)
+
+    varying = options.spread_needed(names)
+    if varying:
+        mixed_options = MixedLogitOptions(family="mixed_logit", random=dict.fromkeys(varying, RandomCoefficient()))
+        mixed = MixedLogit(mixed_options, names, training, baseline)
+        mixed_theta, _ = rough_estimates(ChoiceModel(mixed, link), panel.sample(START_CHOICES, seed), seed, progress)
+        mixed_baseline = _means_and_spreads(mixed, mixed_theta, names.coefficients)
+        if _utility_size(mixed_baseline, training) < _MOST_GROWTH * (_utility_size(baseline, training) + 1):
+            baseline = mixed_baseline
+
+    if options.neural:  # A parametric family takes the spec's starting values later, by the names of its parameters.
+        means = dict(zip(names.coefficients, baseline.mean, strict=True))
+        given = training.spec.start
+        baseline = baseline._replace(mean=np.array([given.get(name, mean) for name, mean in means.items()]))
+    return Start(baseline, mnl_log_likelihood * panel.weight_scale)
+
+
+def _means_and_spreads(mixed: MixedLogit, theta: np.ndarray, coefficients: list[str]) -> Baseline:
+    estimates = dict(zip(mixed.names, theta, strict=True))
+    return Baseline(
+        mean=np.array([estimates[name] for name in mixed.location_names.values()]),
+        sd=np.array([abs(estimates.get(f"{name}.sigma", 0)) for name in coefficients]),
+    )
+
+
+def _utility_size(baseline: Baseline, training: Training) -> float:
+    return float(np.linalg.norm(baseline.mean * training.term_scale))

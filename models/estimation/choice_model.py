@@ -32,9 +32,12 @@ class ChoiceModel(nn.Module, Generic[F]):
         if self.link.is_logit:
             return panel_log_likelihood(base, loadings, utility.factors, utility.log_weights, available, precision)
         codes = batch.codes.unflatten(1, by_task)
-        found = plain_log_likelihood(self.link, base, loadings, utility.factors, utility.log_weights, available, codes)
-        return found.double()
+        return plain_log_likelihood(
+            self.link, base, loadings, utility.factors, utility.log_weights, available, codes
+        ).double()
 
     def numbers_per_cell(self, draws: int) -> int:
         """Estimate how many numbers the likelihood holds for each alternative of a task, beyond its terms."""
-        return self.family.width + (0 if self.link.is_logit else _PLAIN_COPIES * draws)
+        if self.link.is_logit:
+            return self.family.width
+        return self.family.width + _PLAIN_COPIES * draws

@@ -1,4 +1,4 @@
-"""From a table and a spec to a model."""
+"""Fit a model to a table and a spec: check, estimate, score, make replicates, and export."""
 
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -16,28 +16,39 @@ from ..kernel.gpu import find_gpu
 from ..kernel.panel import Panel
 from ..links.catalogue import link_for
 from ..model import Model
+from ..serving.engine import Engine
 from ..serving.population import doubts
 from ..spec.files import SpecSource, read_spec
 from ..spec.spec import Spec
-from ..stored.manifest import Lineage, Manifest, Notice, Uncertainty
+from ..stored.manifest import Lineage, Manifest, Notice
 from ..training.prepare import Training, prepare
-from .baseline import find_baseline
+from .baseline import find_start
 from .choice_model import ChoiceModel
-from .export.capabilities import capabilities, sensitivities, shape_warnings
+from .export.capabilities import capabilities, shape_warnings
 from .export.graph import export
+from .export.sensitivities import sensitivities
+from .neural.bootstrap import bootstrap, bootstrap_size
 from .neural.minibatch import train
-from .outcome import Outcome, Progress
+from .outcome import Outcome, Replicates
 from .parametric.maximum_likelihood import maximise
-from .replicates import asymptotic, bootstrap, bootstrap_size
+from .parametric.replicates import asymptotic_replicates
+from .progress import EXPORTING, STARTING_VALUES, Progress
 from .scoring import Scores, score_parts
 
 _VERSIONS = {name: version(name) for name in ("tastemix", "torch", "numpy", "scipy", "onnx", "onnxruntime")}
-_NUMPY_BLAS = ThreadpoolController().select(prefix="libscipy_openblas")  # its idle threads spin, and slow torch's
+_NUMPY_BLAS = ThreadpoolController().select(prefix="libscipy_openblas")  # Its idle threads spin, and slow torch's.
 
 
 class Fitted(NamedTuple):
     model: Model
-    by_cluster: dict[str, np.ndarray]  # each part's log-likelihood, for each of its clusters in order of id
+    by_cluster: dict[str, np.ndarray]  # Each part has a log-likelihood for each of its clusters, in order of id.
+
+
+class _Estimated(NamedTuple):
+    model: ChoiceModel
+    outcome: Outcome
+    scores: Scores
+    replicates: Replicates | None
 
 
 def fit(table: Any, spec: SpecSource, on_progress: Listener | None = None, warn: bool = True) -> Model:
@@ -47,7 +58,8 @@ def fit(table: Any, spec: SpecSource, on_progress: Listener | None = None, warn:
     that is not to be trusted raises a `TastemixWarning`.
     """
     model = fit_with_scores(loaded(table), Spec.read(read_spec(spec)), on_progress).model
-    warn_of(doubts(model.engine) if warn else [])
+    if warn:
+        warn_of(doubts(model.engine))
     return model
 
 
@@ -58,26 +70,14 @@ def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None)
     device = _device(training)
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(spec.estimation.seed)
-        fitted, outcome, scores, (replicates, uncertainty) = _estimate(training, device, progress)
+        estimated = _estimate(training, device, progress)
 
-    progress.begin("exporting", 0.95, 1)
-    family = fitted.family
-    graph = export(fitted, training)
-    manifest = Manifest(
-        spec=spec,
-        inputs=training.design.inputs,
-        capabilities=capabilities(fitted, training),
-        parameters=outcome.parameters,
-        covariance=outcome.covariance,
-        uncertainty=uncertainty,
-        metrics=scores.metrics,
-        diagnostics=outcome.diagnostics,
-        warnings=Notice.of(outcome.warnings + family.warnings + shape_warnings(family, training) + training.warnings),
-        lineage=Lineage(seed=spec.estimation.seed, device=device.type, libraries=_VERSIONS),
-    )
+    progress.begin(EXPORTING)
+    graph = export(estimated.model, training)
+    manifest = _manifest(estimated, graph, training, device)
+    replicates = estimated.replicates.vectors if estimated.replicates else None
     model = Model(manifest, graph, replicates, training_table=lambda: table)
-    manifest.capabilities.sensitivities = sensitivities(model.engine, family, training)
-    return Fitted(model, scores.by_cluster)
+    return Fitted(model, estimated.scores.by_cluster)
 
 
 def _device(training: Training) -> torch.device:
@@ -89,32 +89,50 @@ def _device(training: Training) -> torch.device:
     return torch.device("cuda" if gpu.usable else "cpu")
 
 
-def _estimate(
-    training: Training, device: torch.device, progress: Progress
-) -> tuple[ChoiceModel, Outcome, Scores, tuple[np.ndarray | None, Uncertainty | None]]:
+def _estimate(training: Training, device: torch.device, progress: Progress) -> _Estimated:
     options = training.spec.model
-    progress.begin("starting values", 0, 0.05, ticks=20)
+    progress.begin(STARTING_VALUES, expected_ticks=20)
     dtype = torch.float32 if options.neural else torch.float64
     panels = {
         part: Panel(training, tasks, options.has_random_tastes, device, dtype) for part, tasks in training.parts.items()
     }
-    baseline, logit_log_likelihood = find_baseline(training, link_for(training.spec), panels["train"], progress)
+    start = find_start(training, link_for(training.spec), panels["train"], progress)
 
-    def build() -> ChoiceModel[Any]:
-        family = FAMILIES[options.family](options, training.names, training, baseline)
+    def new_model() -> ChoiceModel[Any]:
+        family = FAMILIES[options.family](options, training.names, training, start.baseline)
         return ChoiceModel(family, link_for(training.spec))
 
-    model = build()
-    family = model.family
-    if isinstance(family, NeuralFamily):
+    model = new_model()
+    if isinstance(model.family, NeuralFamily):
         outcome = train(model, training, panels, progress)
-    else:
-        outcome = maximise(model, training, panels["train"], progress)
+        scores = score_parts(model, training, panels, outcome, start.mnl_log_likelihood, progress)
+        replicates, with_errors = bootstrap(new_model, training, panels, outcome.parameters, progress)
+        return _Estimated(model, outcome._replace(parameters=with_errors), scores, replicates)
 
-    progress.begin("scoring", 0.85, 0.95)
-    scores = score_parts(model, training, panels, outcome, logit_log_likelihood)
-    if isinstance(family, NeuralFamily):
-        replicates = bootstrap(build, training, panels, outcome, progress)
-    else:
-        replicates = asymptotic(family, training, outcome)
-    return model, outcome, scores, replicates or (None, None)
+    outcome, likelihood = maximise(model, training, panels["train"], progress)
+    scores = score_parts(model, training, panels, outcome, start.mnl_log_likelihood, progress)
+    return _Estimated(model, outcome, scores, asymptotic_replicates(likelihood, training, outcome))
+
+
+def _manifest(estimated: _Estimated, graph: bytes, training: Training, device: torch.device) -> Manifest:
+    model, outcome, scores, replicates = estimated
+    family = model.family
+    warnings = outcome.warnings + scores.warnings + family.warnings
+    warnings += shape_warnings(family, training) + training.warnings
+    draft = Manifest(
+        spec=training.spec,
+        inputs=training.design.inputs,
+        capabilities=capabilities(model, training),
+        parameters=outcome.parameters,
+        covariance=outcome.covariance,
+        uncertainty=replicates.uncertainty if replicates else None,
+        metrics=scores.metrics,
+        diagnostics=outcome.diagnostics.model_copy(update={"fresh_log_likelihood": scores.fresh_log_likelihood}),
+        warnings=Notice.of(warnings),
+        lineage=Lineage(seed=training.spec.estimation.seed, device=device.type, libraries=_VERSIONS),
+    )
+
+    # Sensitivities are measured by running the graph, which takes the rest of the manifest.
+    engine = Engine(draft, graph, replicates=None, training_table=None)
+    measured = draft.capabilities.model_copy(update={"sensitivities": sensitivities(engine, family, training)})
+    return draft.model_copy(update={"capabilities": measured})

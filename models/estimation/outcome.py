@@ -1,43 +1,28 @@
-"""What an optimiser reports, while it runs and when it is done."""
+"""The results that parametric and neural estimation have in common."""
 
-import math
 from typing import NamedTuple
 
-from ..display.progress import Listener
+import numpy as np
+
 from ..errors import Problem
-from ..stored.manifest import Covariance, Diagnostics, Parameter
-from .parametric.likelihood import Likelihood
+from ..stored.manifest import Covariance, Diagnostics, Parameter, Uncertainty
+
+REPLICATE_STREAM = 2  # With the seed, it picks random numbers that only replicates use.
 
 
 class Outcome(NamedTuple):
+    """What an optimiser reports when it is done."""
+
     parameters: dict[str, Parameter]
     covariance: Covariance | None
     free_parameters: int
-    maximum: float | None  # the training log-likelihood, where one was maximised on fixed draws
+    maximum: float | None  # This is the training log-likelihood, where one was maximised on fixed draws.
     diagnostics: Diagnostics
     warnings: list[Problem]
-    likelihood: Likelihood | None = None  # the one that was maximised, perhaps on fewer draws
 
 
-class Progress:
-    def __init__(self, listener: Listener | None, rounds: int = 1) -> None:
-        self._listener = listener or (lambda share, stage: None)
-        self._rounds, self._round, self._round_name = rounds, 0, None
-        self.begin("checking", 0, 0)
+class Replicates(NamedTuple):
+    """Other parameter vectors that the data could have given. Asking the graph again with each gives intervals."""
 
-    def next_round(self, name: str) -> None:
-        """Shares start again from 0, and the stages go by this name."""
-        self._round, self._round_name = self._round + 1, name
-
-    def begin(self, stage: str, start: float, end: float, ticks: int = 1) -> None:
-        self._stage, self._start, self._end, self._expected, self._ticks = stage, start, end, max(ticks, 1), 0
-        self.report(0)
-
-    def report(self, share_of_stage: float) -> None:
-        share = self._start + (self._end - self._start) * share_of_stage
-        self._listener((self._round + share) / self._rounds, self._round_name or self._stage)
-
-    def tick(self) -> None:
-        """One more step of a stage whose length is only a guess."""
-        self._ticks += 1
-        self.report(1 - math.exp(-self._ticks / self._expected))
+    vectors: np.ndarray  # [replicates,D]
+    uncertainty: Uncertainty

@@ -100,10 +100,14 @@ def test_a_search_begun_on_a_sample_ends_where_one_on_everybody_does(model, monk
 
 @pytest.mark.parametrize("model", [{"family": "mnl"}, {"family": "mixed_logit", "random": ["b_time"]}])
 def test_more_data_takes_no_more_passes_over_it(model, monkeypatch):
-    begin, choices = likelihood.Likelihood._begin, []
-    monkeypatch.setattr(
-        likelihood.Likelihood, "_begin", lambda self, values: choices.append(self.choices) or begin(self, values)
-    )
+    begin_pass = likelihood.Likelihood._begin_pass
+    choices = []
+
+    def counted(self, values):
+        choices.append(self.choices)
+        return begin_pass(self, values)
+
+    monkeypatch.setattr(likelihood.Likelihood, "_begin_pass", counted)
     passes = []
     for people in (200, 10_000):
         choices.clear()

@@ -1,4 +1,4 @@
-"""One self-contained float64 graph per model, checked against PyTorch before anybody may use it."""
+"""Write one self-contained float64 graph for a model, and check it against PyTorch before anybody may use it."""
 
 import math
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ...data.design import Arrays, Design
 from ...errors import FitError
+from ...families.base import Utility
 from ...kernel.panel import Batch
 from ...serving.outputs import Outputs
 from ...stored.noise import serving_counts, serving_noise
@@ -17,85 +18,89 @@ from ...training.prepare import Training
 from ..choice_model import ChoiceModel
 from .tracing import Tracer, element_type
 
-TOLERANCE = 1e-6
+_TOLERANCE = 1e-6
 _CHECKED_TASKS = 64
-_REQUIRED = ("attributes", "context", "available")
-_DYNAMIC_AXES = {
-    "attributes": ["tasks", "alternatives"],
-    "context": ["tasks"],
-    "available": ["tasks", "alternatives"],
-    "codes": ["tasks_or_1", "alternatives_or_1"],
-    "nudge": ["nudged_tasks_or_1", "nudged_alternatives_or_1"],
-    "draws": [None, "draws"],
-    "uniforms": ["uniform_tasks_or_1", "uniform_alternatives_or_1"],
+_REQUIRED_INPUTS = ("attributes", "context", "available")
+_DYNAMIC_AXES = {  # For each input, these are the positions and names of the axes that may have any size.
+    "attributes": {0: "tasks", 1: "alternatives"},
+    "context": {0: "tasks"},
+    "available": {0: "tasks", 1: "alternatives"},
+    "codes": {0: "tasks_or_1", 1: "alternatives_or_1"},
+    "nudge": {0: "nudged_tasks_or_1", 1: "nudged_alternatives_or_1"},
+    "draws": {1: "draws"},
+    "uniforms": {0: "uniform_tasks_or_1", 1: "uniform_alternatives_or_1"},
 }
-
-
-def answer(model: ChoiceModel, design: Design, given: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The graph's outputs, in torch. Each task stands for a stranger."""
-    family, link = model.family, model.link
-    available, codes = given["available"], given["codes"]
-    terms = design.terms(Arrays(torch, design, given["attributes"], given["context"], given["nudge"]), codes, available)
-    every_code = codes + torch.zeros_like(available).to(torch.int64)
-    batch = Batch(terms, design.covariates(torch, given["context"]), every_code, available, tasks=1)
-    base, loadings, draws, log_weights, described = family(batch, given["draws"].unsqueeze(0))
-    base = base + given["offsets"][codes]
-    if log_weights is None:
-        per_draw = given["draws"][:1] if family.noise else draws[:1][:, 0]  # the first is a constant of the graph
-        log_weights = torch.zeros_like(per_draw).log_softmax(dim=1)
-
-    utilities = torch.where(available, base, -math.inf).unsqueeze(2) + loadings @ draws  # [N,J,R]
-    adjusted = link.adjusted(utilities, every_code)
-    best = adjusted.amax(dim=1, keepdim=True)
-    odds = (adjusted - best).exp()
-    total, weights = odds.sum(dim=1, keepdim=True), log_weights.exp().unsqueeze(1)
-    outputs = {"probabilities": (odds * (weights / total)).sum(dim=2)}
-    outputs["probabilities_by_draw"] = odds / total
-    outputs["substitutes"] = link.substitutes(utilities, outputs["probabilities_by_draw"], every_code)
-    outputs["errors"] = link.errors(given["uniforms"], every_code)
-    if family.has_logsum:
-        outputs["logsums_by_draw"] = (best + total.log()).squeeze(1)
-        outputs["logsums"] = (outputs["logsums_by_draw"] * weights.squeeze(1)).sum(dim=1)
-    kernel = {"base": base, "loadings": loadings, "factors": draws, "log_weights": log_weights}
-    return outputs | kernel | (described or {})
 
 
 def export(model: ChoiceModel, training: Training) -> bytes:
     model = model.to("cpu", torch.float64).eval().requires_grad_(False)
-    design = training.design
-    defaults = default_inputs(model, design)
-    graph = _trace(model, design, defaults, _tasks(training, np.zeros(1, dtype=int)))
-
-    rows = np.linspace(0, len(training.terms) - 1, _CHECKED_TASKS).astype(int)
-    given = _tasks(training, rows) | {"codes": training.choices.codes[rows]}
-    expected = answer(model, design, _tensors(defaults | given))
-    served = Outputs(graph, model.link.name, model.family.has_equal_weights)
-    for path, run in (("exported graph's", served.runtime.run), ("served", served.run)):
-        found = run(tuple(expected), given)
-        for name, tensor in expected.items():
-            if not _agree(found[name], tensor.numpy()):
-                raise FitError("export_mismatch", f"The {path} {name} differ from PyTorch's, or are not finite.")
+    defaults = default_inputs(model, training.design)
+    first_task = _required_inputs(training, tasks=np.array([0]))
+    graph = _trace(model, training.design, defaults, first_task)
+    _check(graph, model, training, defaults)
     return graph
 
 
-def _agree(found: np.ndarray, wanted: np.ndarray) -> bool:
-    return found.shape == wanted.shape and np.allclose(found, wanted, rtol=TOLERANCE, atol=TOLERANCE)
+def answer(model: ChoiceModel, design: Design, given: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Compute the graph's outputs from its inputs, in torch. Each task stands for a stranger."""
+    available = given["available"]
+    codes = given["codes"] + torch.zeros_like(available).to(torch.int64)  # [N,J], even if one row was given
+    utility = _utility(model, design, given, codes)
+    base = utility.base + given["offsets"][given["codes"]]  # [N,J]
+    log_weights = utility.log_weights  # [B,R]
+    if log_weights is None:
+        # The noise is preferred to the factors, since it is a constant of the graph unless it is given.
+        one_row_of_draws = given["draws"][:1] if model.family.noise else utility.factors[:1][:, 0]
+        log_weights = torch.zeros_like(one_row_of_draws).log_softmax(dim=1)
+
+    utilities = torch.where(available, base, -math.inf).unsqueeze(2) + utility.loadings @ utility.factors  # [N,J,R]
+    adjusted = model.link.adjusted(utilities, codes)  # [N,J,R]
+    highest = adjusted.amax(dim=1, keepdim=True)  # [N,1,R]
+    odds = (adjusted - highest).exp()  # [N,J,R]
+    total = odds.sum(dim=1, keepdim=True)  # [N,1,R]
+    weights = log_weights.exp().unsqueeze(1)  # [B,1,R]
+    probabilities = (odds * (weights / total)).sum(dim=2)
+    probabilities_by_draw = odds / total
+
+    outputs = {
+        "probabilities": probabilities,
+        "probabilities_by_draw": probabilities_by_draw,
+        "substitutes": model.link.substitutes(utilities, probabilities_by_draw, codes),
+        "errors": model.link.errors(given["uniforms"], codes),
+    }
+    if model.family.has_logsum:
+        logsums_by_draw = (highest + total.log()).squeeze(1)  # [N,R]
+        outputs["logsums_by_draw"] = logsums_by_draw
+        outputs["logsums"] = (logsums_by_draw * weights.squeeze(1)).sum(dim=1)
+    outputs |= {"base": base, "loadings": utility.loadings, "factors": utility.factors, "log_weights": log_weights}
+    return outputs | (utility.described or {})
+
+
+def _utility(model: ChoiceModel, design: Design, given: dict[str, Tensor], codes: Tensor) -> Utility:
+    scope = Arrays(torch, design, given["attributes"], given["context"], given["nudge"])
+    terms = design.terms(scope, given["codes"], given["available"])
+    covariates = design.covariates(torch, given["context"])
+    batch = Batch(terms, covariates, codes, given["available"], tasks=1)
+    noise = given["draws"].unsqueeze(0)  # [1,S,R]
+    return model.family(batch, noise)
 
 
 def default_inputs(model: ChoiceModel, design: Design) -> dict[str, np.ndarray]:
-    inputs, family = design.inputs, model.family
+    inputs = design.inputs
+    family = model.family
+    prediction_draws, _ = serving_counts(family.noise, family.has_equal_weights)
     return {
         "codes": np.array([[-1]]) if inputs.any_alternatives else np.arange(len(inputs.alternatives))[None],
         "parameters": torch.nn.utils.parameters_to_vector(model.parameters()).detach().numpy(),
-        "draws": serving_noise(family.noise, serving_counts(family.noise, family.has_equal_weights)[0]),
+        "draws": serving_noise(family.noise, prediction_draws),
         "nudge": np.zeros((1, 1, len(inputs.attributes) + len(inputs.variables))),
         "uniforms": np.full((1, 1), 0.5),
-        "offsets": np.zeros(len(inputs.alternatives) + 1),  # the last is for the code -1
+        "offsets": np.zeros(len(inputs.alternatives) + 1),  # The last is for the code -1.
     }
 
 
-def _tasks(training: Training, rows: np.ndarray) -> dict[str, np.ndarray]:
-    return {name: getattr(training.choices, name)[rows] for name in _REQUIRED}
+def _required_inputs(training: Training, tasks: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: getattr(training.choices, name)[tasks] for name in _REQUIRED_INPUTS}
 
 
 def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, Tensor]:
@@ -103,31 +108,57 @@ def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, Tensor]:
 
 
 def _trace(model: ChoiceModel, design: Design, defaults: dict[str, np.ndarray], task: dict[str, np.ndarray]) -> bytes:
-    given, tracer = _tensors(task | defaults), Tracer()
-    if not design.inputs.any_alternatives:  # a long table's first task may not fill every slot
-        given["codes"] = given["codes"][:, :1]
+    """Run `answer` on one task, and write down what it does."""
+    given = _tensors(task | defaults)
+    given["codes"] = given["codes"][:, :1]  # A long table's first task may not fill every slot.
+    tracer = Tracer()
     for name, tensor in given.items():
         tracer.bind(tensor, name)
-    start = 0
-    for parameter in model.parameters():
-        piece = tracer.node("Slice", "parameters", [start], [start := start + parameter.numel()])
-        tracer.bind(parameter, tracer.node("Reshape", piece, list(parameter.shape)))
+    _bind_parameters(tracer, model)
     with tracer:
         outputs = answer(model, design, given)
     for name, tensor in outputs.items():
         tracer.node("Identity", tensor, output=name)
 
     return tracer.model(
-        [_describe(name, tensor, _input_shape(name, tensor)) for name, tensor in given.items()],
-        [_describe(name, tensor, [None] * tensor.dim()) for name, tensor in outputs.items()],
+        [_describe_input(name, tensor) for name, tensor in given.items()],
+        [_describe_output(name, tensor) for name, tensor in outputs.items()],
         [numpy_helper.from_array(array, name) for name, array in defaults.items()],
     ).SerializeToString()
 
 
-def _input_shape(name: str, tensor: Tensor) -> list[int | str | None]:
-    named = dict(enumerate(_DYNAMIC_AXES.get(name, [])))
-    return [named.get(axis) or size for axis, size in enumerate(tensor.shape)]
+def _bind_parameters(tracer: Tracer, model: ChoiceModel) -> None:
+    """Cut each of the model's parameters out of the graph's one input for all of them."""
+    start = 0
+    for parameter in model.parameters():
+        stop = start + parameter.numel()
+        flat = tracer.node("Slice", "parameters", [start], [stop])
+        tracer.bind(parameter, tracer.node("Reshape", flat, list(parameter.shape)))
+        start = stop
 
 
-def _describe(name: str, tensor: Tensor, shape: list) -> onnx.ValueInfoProto:
+def _describe_input(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
+    dynamic_axes = _DYNAMIC_AXES.get(name, {})
+    shape = [dynamic_axes.get(axis, size) for axis, size in enumerate(tensor.shape)]
     return helper.make_tensor_value_info(name, element_type(tensor.dtype), shape)
+
+
+def _describe_output(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, element_type(tensor.dtype), [None] * tensor.dim())
+
+
+def _check(graph: bytes, model: ChoiceModel, training: Training, defaults: dict[str, np.ndarray]) -> None:
+    """Compare PyTorch on some training tasks with the graph, and with the faster path that serves it."""
+    tasks = np.linspace(0, len(training.terms) - 1, _CHECKED_TASKS).astype(int)
+    given = _required_inputs(training, tasks) | {"codes": training.choices.codes[tasks]}
+    expected = answer(model, training.design, _tensors(defaults | given))
+    served = Outputs(graph, model.link.name, model.family.has_equal_weights)
+    for path, run in {"exported graph's": served.runtime.run, "served": served.run}.items():
+        outputs = run(tuple(expected), given)
+        for name, tensor in expected.items():
+            if not _agree(outputs[name], tensor.numpy()):
+                raise FitError("export_mismatch", f"The {path} {name} differ from PyTorch's, or are not finite.")
+
+
+def _agree(actual: np.ndarray, expected: np.ndarray) -> bool:
+    return actual.shape == expected.shape and np.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE)

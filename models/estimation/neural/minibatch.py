@@ -1,159 +1,155 @@
-"""Train a neural family: Adam on minibatches of people, one cycle of the learning rate, early stopping."""
+"""Train a neural family: Adam on minibatches of people, one cycle of the learning rate, and early stopping."""
 
 import math
 from collections.abc import Iterator
 from copy import deepcopy
 from itertools import islice
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
-from ...errors import FitError
 from ...families.parts.network import NeuralFamily
 from ...kernel.draws import Draws
 from ...kernel.panel import Block, Panel
 from ...kernel.transfer import send
 from ...spec.options.neural import NeuralOptions
-from ...stored.manifest import CurvePoint, Diagnostics, Parameter
+from ...stored.manifest import Diagnostics, Parameter
 from ...training.prepare import Training
 from ..choice_model import ChoiceModel
-from ..metrics import log_likelihoods
-from ..outcome import Outcome, Progress
+from ..outcome import Outcome
+from ..progress import TRAINING, Progress
+from .adam import Adam
+from .early_stopping import Checkpoint, choose_checkpoint, take_checkpoint
 
-_CHECKS = 20  # of the validation loss
-_VALIDATION_DRAWS = 512
+# The size of a batch and the number of steps both grow with the square root of the number of choices.
+_BATCH_GROWTH = 8
+_FEWEST_BATCH_CHOICES = 512
+_MOST_BATCH_CHOICES = 8192
+_FEWEST_BATCH_PEOPLE = 32
+_STEPS_GROWTH = 6
+_FEWEST_STEPS = 400
+
+_CHECKS = 20  # The losses are read this many times, which are the only times that the host waits for the device.
 _LONGEST_GRADIENT = 1.0
-_PENALTY_RISE = 0.4  # of the steps; at full strength from the start, a penalty would hold a network at zero
-_CLEARLY = 1.5  # standard errors of the paired difference
-_MOST_SHORTFALL = 0.01  # of the loss; a few people's large losses must not excuse overfitting as noise
+_WARM_UP = 0.1  # The learning rate rises over this share of the steps.
+_PENALTY_WARM_UP = 0.4  # So do the penalties over this share. At full strength, they would hold a new network at zero.
 _NO_ERRORS = "A neural family's errors come from the bootstrap, which estimation.replicates turned off."
-
-
-class _Checkpoint(NamedTuple):
-    point: CurvePoint
-    scores: np.ndarray  # each validation person's log-likelihood
-    parameters: dict[str, torch.nn.Parameter]
-
-
-class _Adam:
-    """torch's Adam without its `Optimizer` class, whose first use spends seconds importing the compiler."""
-
-    def __init__(self, parameters: list[Tensor]) -> None:
-        self._states = [(one, torch.zeros_like(one), torch.zeros_like(one), one.new_zeros(())) for one in parameters]
-
-    @torch.no_grad()
-    def step(self, rate: float, skip: Tensor) -> None:
-        """`skip` is read on the device, so that the host need not wait for it."""
-        used = [(one, one.grad, *state) for one, *state in self._states if one.grad is not None]
-        parameters, gradients, means, squares, steps = map(list, zip(*used, strict=True))
-        defaults = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0, "eps": 1e-8, "maximize": False}
-        adam(parameters, gradients, means, squares, [], steps, fused=True, lr=rate, found_inf=skip.float(), **defaults)
 
 
 def train(
     model: ChoiceModel[NeuralFamily], training: Training, panels: dict[str, Panel], progress: Progress
 ) -> Outcome:
-    family = model.family
-    options, estimation = training.spec.model, training.spec.estimation
-    assert isinstance(options, NeuralOptions)
-    panel, held_out = panels["train"], panels.get("validation")
-    size, steps = _plan(panel, options)
+    """Train a float32 copy of the model on the panels' device, and set the model's parameters to those it keeps."""
+    estimation = training.spec.estimation
+    panel = panels["train"]
     learner = deepcopy(model).to(panel.device, torch.float32).train()
-    count = (estimation.draws or panel.enough_draws(options.default_draws)) if learner.family.noise else 1
-    draws = Draws(learner.family.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
-    penalised = learner.family.penalised()
-    optimiser = _Adam(list(learner.parameters()))
+    noise_kinds = learner.family.noise
+    draw_count = 1
+    if noise_kinds:
+        draw_count = estimation.draws or panel.enough_draws(training.spec.model.default_draws)
+    draws = Draws(noise_kinds, draw_count, panel.units, estimation.seed, panel.device, estimation.draw_type)
 
-    progress.begin("training", 0.05, 0.85)
-    choices_per_batch = size * panel.choices / panel.people
-    losses, checkpoints = [], []
-    for step, block in enumerate(islice(_batches(panel, size, draws), steps), start=1):
-        each = learner(block.batch, draws.noise(block.people), torch.float32)
-        loss = -(each @ block.weight) / choices_per_batch
+    checkpoints = _descend(learner, training, panels, draws, progress)
+    kept = choose_checkpoint(checkpoints)
+    model.load_state_dict(kept.parameters, strict=False)
+
+    parameters = {
+        name: Parameter(estimate=estimate, note="Fixed." if name in training.spec.fixed else _NO_ERRORS)
+        for name, estimate in model.family.estimates().items()
+    }
+    diagnostics = Diagnostics(
+        draws=draw_count if noise_kinds else None,
+        best_step=kept.losses.step,
+        curve=[checkpoint.losses for checkpoint in checkpoints],
+    )
+    return Outcome(
+        parameters=parameters,
+        covariance=None,
+        free_parameters=sum(parameter.numel() for parameter in model.family.parameters()),
+        maximum=None,
+        diagnostics=diagnostics,
+        warnings=[],
+    )
+
+
+def _descend(
+    learner: ChoiceModel[NeuralFamily], training: Training, panels: dict[str, Panel], draws: Draws, progress: Progress
+) -> list[Checkpoint]:
+    """Take every step of gradient descent, and return the checkpoints whose losses are finite."""
+    options = training.spec.model
+    assert isinstance(options, NeuralOptions)
+    panel = panels["train"]
+    steps = options.steps or _default_steps(panel)
+    people_per_batch = _people_per_batch(panel)
+    choices_per_batch = people_per_batch * panel.choices / panel.people
+    penalised = learner.family.penalised()
+    optimiser = Adam(learner.parameters())
+
+    progress.begin(TRAINING)
+    recent_losses = []
+    checkpoints = []
+    for step, block in enumerate(islice(_batches(panel, people_per_batch, draws), steps), start=1):
+        by_person = learner(block.batch, draws.noise(block.people), torch.float32)
+        loss = -(by_person @ block.weight) / choices_per_batch
         learner.zero_grad()
         loss.backward()
-        _add_penalties(penalised, options, min(step / steps / _PENALTY_RISE, 1) / panel.choices)
-        length = torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True)
-        optimiser.step(options.learning_rate * _one_cycle(step / (steps + 1)), skip=~length.isfinite())
-        losses.append(loss.detach())
-        if step * _CHECKS // steps > (step - 1) * _CHECKS // steps:
-            scores = np.zeros(1)
-            if held_out:
-                scores = log_likelihoods(
-                    learner.eval(), held_out, held_out.enough_draws(_VALIDATION_DRAWS), estimation.seed
-                )
-                learner.train()
-            point = CurvePoint(
-                step=step,
-                train=torch.stack(losses).nanmean().item(),
-                validation=-scores.sum() / held_out.choices if held_out else None,
-            )
-            if math.isfinite(point.train + scores.sum()):
-                checkpoints.append(_Checkpoint(point, scores, deepcopy(dict(learner.named_parameters()))))
-            losses = []
+        recent_losses.append(loss.detach())
+
+        penalty_strength = min(step / steps / _PENALTY_WARM_UP, 1)
+        _add_penalty_gradients(penalised, options, scale=penalty_strength / panel.choices)
+        gradient_norm = torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True)
+        learning_rate = options.learning_rate * _one_cycle(step / (steps + 1))
+        optimiser.step(learning_rate, skip=~gradient_norm.isfinite())
+
+        if _is_check(step, steps):
+            seed = training.spec.estimation.seed
+            checkpoints.append(take_checkpoint(learner, step, recent_losses, panels.get("validation"), seed))
+            recent_losses = []
             progress.report(step / steps)
-
-    kept = _choose(checkpoints)
-    model.load_state_dict(kept.parameters, strict=False)
-    parameters = {
-        name: Parameter(estimate=value, note="Fixed." if name in training.spec.fixed else _NO_ERRORS)
-        for name, value in family.estimates().items()
-    }
-    curve = [checkpoint.point for checkpoint in checkpoints]
-    diagnostics = Diagnostics(draws=count if learner.family.noise else None, best_step=kept.point.step, curve=curve)
-    return Outcome(parameters, None, sum(map(torch.numel, family.parameters())), None, diagnostics, [])
+    return [checkpoint for checkpoint in checkpoints if checkpoint.is_finite]
 
 
-def _choose(checkpoints: list[_Checkpoint]) -> _Checkpoint:
-    """The last one that the validation people do not clearly find worse than the best.
-
-    An early checkpoint can win by luck, and it misses the detail that only a low learning rate brings out.
-    """
-    if not checkpoints:
-        raise FitError("not_finite", "Training diverged. Lower model.learning_rate, or check for extreme values.")
-    best = max(checkpoints, key=lambda checkpoint: checkpoint.scores.sum())
-    for checkpoint in reversed(checkpoints):
-        shortfall = best.scores - checkpoint.scores
-        noise = _CLEARLY * shortfall.std() * math.sqrt(len(shortfall))
-        if shortfall.sum() <= min(noise, _MOST_SHORTFALL * abs(best.scores.sum())):
-            return checkpoint
-    return best
+def _default_steps(panel: Panel) -> int:
+    return round(max(_FEWEST_STEPS, _STEPS_GROWTH * math.sqrt(panel.choices)))
 
 
-def _plan(panel: Panel, options: NeuralOptions) -> tuple[int, int]:
-    """People per batch and the number of steps. Both grow with the data, and more slowly than it."""
-    choices_per_batch = min(max(8 * math.sqrt(panel.choices), 512), 8192)
-    size = min(panel.people, max(32, round(choices_per_batch * panel.people / panel.choices)))
-    return size, options.steps or round(max(400, 6 * math.sqrt(panel.choices)))
+def _people_per_batch(panel: Panel) -> int:
+    choices = _BATCH_GROWTH * math.sqrt(panel.choices)
+    choices = min(max(choices, _FEWEST_BATCH_CHOICES), _MOST_BATCH_CHOICES)
+    people = round(choices * panel.people / panel.choices)
+    return min(max(people, _FEWEST_BATCH_PEOPLE), panel.people)
 
 
-def _one_cycle(share: float) -> float:
-    """A linear rise over the first tenth, then half a cosine down to zero."""
-    return min(share / 0.1, (1 + math.cos(math.pi * share)) / 2)
+def _is_check(step: int, steps: int) -> bool:
+    """The checks are evenly spaced, and the last step is one of them."""
+    return step * _CHECKS // steps > (step - 1) * _CHECKS // steps
 
 
-def _batches(panel: Panel, size: int, draws: Draws) -> Iterator[Block]:
-    """Endless epochs, each with new draws."""
+def _one_cycle(share_done: float) -> float:
+    """Return the share of the peak learning rate: a linear rise, and then half a cosine down to zero."""
+    rise = share_done / _WARM_UP
+    decay = (1 + math.cos(math.pi * share_done)) / 2
+    return min(rise, decay)
+
+
+def _batches(panel: Panel, people_per_batch: int, draws: Draws) -> Iterator[Block]:
+    """Yield the batches of endless epochs. Each epoch has a new order and new draws."""
     while True:
-        batches = [
-            (bucket, members)
-            for bucket in panel.buckets
-            for members in torch.randperm(len(bucket.people)).tensor_split(max(1, round(len(bucket.people) / size)))
-        ]
+        batches = []
+        for bucket in panel.buckets:
+            batch_count = max(1, round(len(bucket.people) / people_per_batch))
+            shuffled = torch.randperm(len(bucket.people))
+            batches += [(bucket, members) for members in shuffled.tensor_split(batch_count)]
         for position in torch.randperm(len(batches)).tolist():
             bucket, members = batches[position]
             yield bucket.take(send(members, panel.device))
         draws.redraw()
 
 
-def _add_penalties(penalised: list[tuple[Tensor, float]], options: NeuralOptions, share: float) -> None:
-    """Add a share of the gradients of the L1 and L2 penalties."""
+def _add_penalty_gradients(penalised: list[tuple[Tensor, float]], options: NeuralOptions, scale: float) -> None:
+    """Add the gradient of scale * (l2 * sum(w^2) + l1 * sum(|w|)), with each weight's own multiplier."""
     for weight, multiplier in penalised:
-        gradient, value = weight.grad, weight.detach()
-        assert isinstance(gradient, Tensor)
-        gradient.add_(value, alpha=2 * options.l2 * multiplier * share)
+        assert weight.grad is not None
+        weight.grad.add_(weight.detach(), alpha=2 * options.l2 * multiplier * scale)
         if options.l1:
-            gradient.add_(value.sign(), alpha=options.l1 * multiplier * share)
+            weight.grad.add_(weight.detach().sign(), alpha=options.l1 * multiplier * scale)

@@ -1,4 +1,7 @@
-"""A likelihood's curvature: a guess to start each climb with, and at the end a measure that judges convergence."""
+"""A likelihood's curvature: a guess for each search to start with, and at the end a measure that judges convergence.
+
+Eigenvalues of the information are taken with each parameter in its own unit, so the constants suit any data.
+"""
 
 from typing import NamedTuple
 
@@ -6,101 +9,155 @@ import numpy as np
 import torch
 
 from .likelihood import Likelihood
-from .quasi_newton import Point, climb
+from .quasi_newton import Point, bfgs
 
+_FLAT = 1e-3  # With less curvature than this, a standard error would exceed about 30 units of utility.
+_FIRST_RIDGE = 1  # It is added to every curvature, so that no first step is much over a unit of utility.
+_LATER_RIDGE = 0.05  # A search that goes on from an earlier one assumes at least this curvature.
+_LEAST_FLAT_SHARE = 1e-3  # A parameter is undetermined if more than this share of it lies along flat directions.
+
+_BFGS_SLACK = 5  # BFGS hands over to Newton's method at this multiple of the tolerance.
 _NEWTON_STEPS = 8
-_FLAT = 1e-3  # curvature, in units of utility, below which a standard error would exceed about 30 of them
-_RIDGE = 0.05  # the least curvature that a climb assumes, likewise
-_LONGEST_DIFFERENCE = 0.02  # in units of utility
-_STALE_HESSIAN = 0.05  # a step longer than this, in standard errors or in utility, calls for a new Hessian
-_LOPSIDED = 3e-3  # as a share of the curvature; errors are then within about 0.2% of the central ones
+_MOST_NEWTON_LOSS = 0.01  # A Newton step may lose this much log-likelihood, which can be rounding.
+_STALE_HESSIAN = 0.05  # A step longer than this, in standard errors or in utility, calls for a new Hessian.
+
+_MOST_HESSIAN_PASSES = 2  # Between stages, a differenced Hessian may cost this many passes of the following stage.
+_LONGEST_DIFFERENCE = 0.02  # It is in units of utility.
+_MOST_ASYMMETRY = 3e-3  # Within this share of the curvature, errors are within about 0.2% of the central ones.
+_FEWEST_FOR_SYMMETRY = 3  # With fewer parameters, symmetry is too weak a check of forward differences.
 
 
 class _Accuracy(NamedTuple):
-    tolerance: float  # in standard errors
-    difference: float  # the step for the Hessian; with simulation, wide enough to span the kinks of extreme draws
+    """Both are in standard errors. With simulation, a difference is wide enough to span the kinks of extreme draws."""
+
+    tolerance: float
+    difference: float
 
 
-_ACCURACY = {torch.float64: _Accuracy(2e-6, 1e-4), torch.float32: _Accuracy(1e-3, 2e-2)}
+_ACCURACY = {
+    torch.float64: _Accuracy(tolerance=2e-6, difference=1e-4),
+    torch.float32: _Accuracy(tolerance=1e-3, difference=2e-2),
+}
+
+
+class _Curvature(NamedTuple):
+    covariance: np.ndarray  # [D,D], the inverse of the information along the directions that are not flat
+    sqrt_covariance: np.ndarray  # [D,D], along every direction
+    undetermined: np.ndarray  # [D], whether each parameter lies along a flat direction
 
 
 class Optimum(NamedTuple):
-    values: np.ndarray
+    values: np.ndarray  # [D]
     log_likelihood: float
-    covariance: np.ndarray  # the inverse of the negative Hessian, along the directions that have curvature
-    undetermined: np.ndarray  # which parameters lie along the other directions
-    distance: float  # from the maximum, in standard errors
+    covariance: np.ndarray  # [D,D], the inverse of the information along the directions that are not flat
+    undetermined: np.ndarray  # [D], whether each parameter lies along a flat direction
+    distance: float  # The maximum is this many standard errors away.
 
 
-def first_root(likelihood: Likelihood, values: np.ndarray) -> np.ndarray:
-    """From the Hessian, or else from the people's scores (Berndt, Hall, Hall and Hausman, 1974)."""
+def first_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
+    """Take the curvature from the Hessian, or else from people's scores (Berndt, Hall, Hall and Hausman, 1974).
+
+    The log-likelihood is left as NaN until a search evaluates it.
+    """
+    values = likelihood.family.vector(start, 0.0)[likelihood.free]
     information = likelihood.information(values)
     if information is None:
-        finite = (np.nan_to_num(scores, posinf=0, neginf=0) for _, scores in likelihood.scores(values))
-        information = sum(scores.T @ scores for scores in finite)
-    return _guessed_root(np.asarray(information), likelihood.units, ridge=1)  # so no first step is much over a unit
+        information = np.zeros((len(values), len(values)))
+        for _, scores in likelihood.scores(values):
+            finite_scores = _finite_or_zero(scores)
+            information += finite_scores.T @ finite_scores
+    return Point(values, np.nan, _guess_sqrt_covariance(information, likelihood.units, _FIRST_RIDGE))
 
 
-def carried_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
-    """With a root for the following stage. That may have more data, which makes a Hessian here worth its cost."""
-    information, share = stage.information(point.values), stage.choices / following.choices
-    if information is None and share * len(point.values) < 2 and share < 1:
-        information = _differenced(stage, point.values, point.root)
-    root = point.root if information is None else _guessed_root(information, stage.units, _RIDGE)
-    return point._replace(root=root * np.sqrt(share))
+def carry_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
+    """Guess the following stage's curvature. That stage may have more data, which makes a Hessian here worthwhile."""
+    share_of_data = stage.choices / following.choices
+    information = stage.information(point.values)
+    hessian_passes = share_of_data * len(point.values)
+    if information is None and share_of_data < 1 and hessian_passes < _MOST_HESSIAN_PASSES:
+        information = _differenced_information(stage, point.values, point.sqrt_covariance)
+    if information is None:
+        sqrt_covariance = point.sqrt_covariance
+    else:
+        sqrt_covariance = _guess_sqrt_covariance(information, stage.units, _LATER_RIDGE)
+    return point._replace(sqrt_covariance=sqrt_covariance * np.sqrt(share_of_data))
 
 
-def _guessed_root(information: np.ndarray, units: np.ndarray, ridge: float) -> np.ndarray:
-    sizes, directions = np.linalg.eigh(np.nan_to_num(information * np.outer(units, units), posinf=0, neginf=0))
-    return units[:, None] * directions / np.sqrt(np.abs(sizes) + ridge)
-
-
-def finish(likelihood: Likelihood, point: Point) -> Optimum:
+def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
     """Get close enough for the Hessian to be that of the maximum, and then take Newton steps."""
     tolerance = _ACCURACY[likelihood.precision].tolerance
-    values, _, root = climb(likelihood, point.values, point.root, 5 * tolerance)
-    value, gradient = likelihood(values)
-    covariance, root, undetermined = _curvature(likelihood, values, root)
+    point = bfgs(likelihood, point, _BFGS_SLACK * tolerance)
+    values = point.values
+    current = likelihood(values)
+    curvature = _measure_curvature(likelihood, values, point.sqrt_covariance)
     for _ in range(_NEWTON_STEPS):
-        step = covariance @ gradient
-        distance = np.sqrt(abs(gradient @ step))
+        step = curvature.covariance @ current.gradient
+        distance = np.sqrt(abs(current.gradient @ step))
         if distance < tolerance:
             break
-        next_value, next_gradient = likelihood(values + step)
-        if not (next_value > value - 0.01 and abs(next_gradient @ covariance @ next_gradient) < distance**2):
+        trial = likelihood(values + step)
+        is_no_worse = trial.log_likelihood > current.log_likelihood - _MOST_NEWTON_LOSS
+        if not (is_no_worse and _squared_distance(trial.gradient, curvature) < distance**2):
             break
-        values, value, gradient = values + step, next_value, next_gradient
+        values = values + step
+        current = trial
         if max(distance, np.abs(step / likelihood.units).max()) > _STALE_HESSIAN:
-            covariance, root, undetermined = _curvature(likelihood, values, root)
-    return Optimum(values, value, covariance, undetermined, float(np.sqrt(abs(gradient @ covariance @ gradient))))
+            curvature = _measure_curvature(likelihood, values, curvature.sqrt_covariance)
+    distance = float(np.sqrt(_squared_distance(current.gradient, curvature)))
+    return Optimum(values, current.log_likelihood, curvature.covariance, curvature.undetermined, distance)
 
 
-def _curvature(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, ...]:
-    units, exact = likelihood.units, likelihood.information(values)
-    information = _differenced(likelihood, values, root) if exact is None else exact
-    sizes, directions = np.linalg.eigh(information * np.outer(units, units))
-    curved = sizes > _FLAT
-    root = units[:, None] * directions / np.sqrt(np.maximum(sizes, _FLAT))
-    undetermined = (directions[:, ~curved] ** 2).sum(axis=1) > 1e-3
-    return root[:, curved] @ root[:, curved].T, root, undetermined
+def _squared_distance(gradient: np.ndarray, curvature: _Curvature) -> float:
+    """Return the squared length of the Newton step, in standard errors."""
+    return abs(gradient @ curvature.covariance @ gradient)
 
 
-def _differenced(likelihood: Likelihood, values: np.ndarray, root: np.ndarray) -> np.ndarray:
-    """Differences of the gradient along the columns of `root`, where all curvatures are alike.
+def _guess_sqrt_covariance(information: np.ndarray, units: np.ndarray, ridge: float) -> np.ndarray:
+    """Far from a maximum the information need not be positive, so take the sizes of its eigenvalues."""
+    eigenvalues, eigenvectors = np.linalg.eigh(_finite_or_zero(information * np.outer(units, units)))
+    return units[:, None] * eigenvectors / np.sqrt(np.abs(eigenvalues) + ridge)
+
+
+def _measure_curvature(likelihood: Likelihood, values: np.ndarray, guessed_sqrt_covariance: np.ndarray) -> _Curvature:
+    units = likelihood.units
+    information = likelihood.information(values)
+    if information is None:
+        information = _differenced_information(likelihood, values, guessed_sqrt_covariance)
+    eigenvalues, eigenvectors = np.linalg.eigh(information * np.outer(units, units))
+    is_curved = eigenvalues > _FLAT
+    sqrt_covariance = units[:, None] * eigenvectors / np.sqrt(np.maximum(eigenvalues, _FLAT))
+    covariance = sqrt_covariance[:, is_curved] @ sqrt_covariance[:, is_curved].T
+    flat_share = (eigenvectors[:, ~is_curved] ** 2).sum(axis=1)
+    return _Curvature(covariance, sqrt_covariance, undetermined=flat_share > _LEAST_FLAT_SHARE)
+
+
+def _differenced_information(likelihood: Likelihood, values: np.ndarray, sqrt_covariance: np.ndarray) -> np.ndarray:
+    """Take differences of the gradient along the columns of `sqrt_covariance`, where all curvatures are alike.
 
     Forward differences take half the time of central ones. Their error shows as a lack of symmetry.
     """
-    units, gradient = likelihood.units, likelihood(values)[1]
-    steps = root * _ACCURACY[likelihood.precision].difference
-    steps /= np.maximum(1, np.abs(steps / units[:, None]).max(axis=0, initial=0) / _LONGEST_DIFFERENCE)
+    units = likelihood.units
+    gradient = likelihood(values).gradient
+    steps = sqrt_covariance * _ACCURACY[likelihood.precision].difference  # [D,D], with a step in each column
+    lengths = np.abs(steps / units[:, None]).max(axis=0, initial=0)
+    steps /= np.maximum(1, lengths / _LONGEST_DIFFERENCE)
 
-    def along(steps: np.ndarray) -> np.ndarray:
-        falls = np.reshape([gradient - likelihood(values + step)[1] for step in steps.T], steps.shape)
-        return np.nan_to_num(falls @ steps, posinf=0, neginf=0)
+    def information_along(steps: np.ndarray) -> np.ndarray:
+        """Estimate steps.T @ information @ steps."""
+        gradient_falls = [gradient - likelihood(values + step).gradient for step in steps.T]
+        return _finite_or_zero(np.reshape(gradient_falls, steps.shape) @ steps)
 
-    found = along(steps)
-    sizes = np.sqrt(np.abs(np.outer(found.diagonal(), found.diagonal())))
-    if len(values) < 3 or (np.abs(found - found.T) > _LOPSIDED * sizes).any():
-        found = (found + along(-steps)) / 2
+    along_steps = information_along(steps)
+    if len(values) < _FEWEST_FOR_SYMMETRY or _is_asymmetric(along_steps):
+        along_steps = (along_steps + information_along(-steps)) / 2
     to_units = np.linalg.pinv(steps / units[:, None])
-    return to_units.T @ (found + found.T) / 2 @ to_units / np.outer(units, units)
+    return to_units.T @ (along_steps + along_steps.T) / 2 @ to_units / np.outer(units, units)
+
+
+def _is_asymmetric(matrix: np.ndarray) -> bool:
+    scale = np.sqrt(np.abs(np.outer(matrix.diagonal(), matrix.diagonal())))
+    return bool((np.abs(matrix - matrix.T) > _MOST_ASYMMETRY * scale).any())
+
+
+def _finite_or_zero(array: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(array, posinf=0, neginf=0)

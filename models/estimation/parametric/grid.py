@@ -2,7 +2,7 @@
 
     -H = E[Cov_j(x)] + Cov_prior(s) - Cov_posterior(score of a draw)        summed over people (Louis, 1982)
 
-x holds the terms of the coefficients that do not vary, and s the shapes of the grid points.
+x holds the terms of the K coefficients that do not vary, and s the S shapes of the grid points.
 """
 
 import numpy as np
@@ -13,44 +13,59 @@ from ...families.logit_mixed import LogitMixed
 from ...kernel.panel import Block
 from .likelihood import KernelLikelihood
 
-_DENSE_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}
+_DENSE_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}  # People are taken in groups that hold about this many numbers.
 
 
 class GridLikelihood(KernelLikelihood):
     @torch.no_grad()
-    def information(self, free_values: np.ndarray) -> np.ndarray:
-        family, theta = self.family, self._begin(free_values)[None]
+    def information(self, values: np.ndarray) -> np.ndarray:
+        family = self.family
         assert isinstance(family, LogitMixed)
-        total = theta.new_zeros(theta.shape[1], theta.shape[1])
-        for block, noise in self._with_noise():
-            each = (block.batch.available.shape[1] + block.batch.tasks * len(family.nonrandom)) * noise.shape[2]
-            size = max(_DENSE_ELEMENTS[theta.device.type] // each, 1)
-            for some in (slice(start, start + size) for start in range(0, len(noise), size)):
-                total += _information(family, theta, block.take(some), noise[some])
-        return total.cpu().numpy()[np.ix_(self.free, self.free)]
+        theta = self._begin_pass(values)
+        information = theta.new_zeros(len(theta), len(theta))
+        for block, noise in self._blocks_with_noise():
+            people, cells = block.batch.available.shape
+            per_person = (cells + block.batch.tasks * len(family.nonrandom)) * noise.shape[2]
+            group_size = max(_DENSE_ELEMENTS[theta.device.type] // per_person, 1)
+            for start in range(0, people, group_size):
+                group = slice(start, start + group_size)
+                information += _information(family, theta, block.take(group), noise[group])
+        return information.cpu().numpy()[np.ix_(self.free, self.free)]
 
 
 def _information(family: LogitMixed, theta: Tensor, block: Block, noise: Tensor) -> Tensor:
-    """The plain parameters come first, and then the shapes'."""
-    batch, by_task, steady = block.batch, (block.batch.tasks, -1), len(family.nonrandom)
-    base, loadings, points, log_prior, _ = torch.func.functional_call(family, {"theta": theta}, (batch, noise))
-    utility = torch.baddbmm(
-        base.masked_fill(~batch.available, -torch.inf)[..., None].to(points), loadings.to(points), points
-    )
-    log_shares = utility.unflatten(1, by_task).log_softmax(dim=2)  # [P,T,J,R]
-    posterior = (log_prior + log_shares[:, :, 0].sum(dim=1)).softmax(dim=1)  # [P,R]
-    shares, terms = log_shares.exp_(), (batch.terms @ family.plain_targets.T).unflatten(1, by_task)
-    gaps = (terms - terms[:, :, :1]).to(points)  # [P,T,J,K]
-    means, shapes = gaps.mT @ shares, family.shapes(points)  # [P,T,K,R] and [P,S,R]
+    """Return -H for one block. The coefficients that do not vary come first, and then the parameters of the shapes."""
+    batch = block.batch
+    by_task = (batch.tasks, -1)
+    utility = torch.func.functional_call(family, {"theta": theta[None]}, (batch, noise))
+    points = utility.factors  # [P,F,R]
+    log_prior = utility.log_weights  # [P,R]
 
-    information = -_covariance(torch.cat([-means.sum(dim=1), shapes], dim=1), posterior, block.weight)
-    information[steady:, steady:] += _covariance(shapes, log_prior.exp(), block.weight)
-    squares = (gaps * (shares @ posterior[:, None, :, None])).mT @ gaps - (means * posterior[:, None, None]) @ means.mT
-    information[:steady, :steady] += torch.tensordot(block.weight, squares.sum(dim=1).double(), dims=1)
+    base = utility.base.masked_fill(~batch.available, -torch.inf)[..., None].to(points)  # [P,M,1]
+    utilities = torch.baddbmm(base, utility.loadings.to(points), points)  # [P,M,R]
+    log_probabilities = utilities.unflatten(1, by_task).log_softmax(dim=2)  # [P,T,J,R]
+    posterior = (log_prior + log_probabilities[:, :, 0].sum(dim=1)).softmax(dim=1)  # [P,R]
+    probabilities = log_probabilities.exp_()
+
+    terms = (batch.terms @ family.plain_targets.T).unflatten(1, by_task)  # [P,T,J,K]
+    gaps = (terms - terms[:, :, :1]).to(points)  # [P,T,J,K], from the chosen alternative
+    mean_gaps = gaps.mT @ probabilities  # [P,T,K,R]
+    shapes = family.shapes(points)  # [P,S,R]
+
+    nonrandom = len(family.nonrandom)
+    scores_by_draw = torch.cat([-mean_gaps.sum(dim=1), shapes], dim=1)  # [P,K+S,R]
+    information = -_covariance(scores_by_draw, posterior, block.weight)
+    information[nonrandom:, nonrandom:] += _covariance(shapes, log_prior.exp(), block.weight)
+
+    posterior_probabilities = probabilities @ posterior[:, None, :, None]  # [P,T,J,1]
+    second_moments = (gaps * posterior_probabilities).mT @ gaps  # [P,T,K,K]
+    within_tasks = second_moments - (mean_gaps * posterior[:, None, None]) @ mean_gaps.mT  # [P,T,K,K]
+    information[:nonrandom, :nonrandom] += torch.tensordot(block.weight, within_tasks.sum(dim=1).double(), dims=1)
     return information
 
 
-def _covariance(values: Tensor, probabilities: Tensor, weight: Tensor) -> Tensor:
-    """Of values [P,D,R] over their draws, summed over the people."""
-    centred = values - values @ probabilities[..., None]
-    return torch.tensordot(weight, ((centred * probabilities[:, None]) @ centred.mT).double(), dims=1)
+def _covariance(values: Tensor, draw_weights: Tensor, person_weights: Tensor) -> Tensor:
+    """Return the covariance [D,D] of values [P,D,R] over their draws, summed over the people."""
+    centred = values - values @ draw_weights[..., None]
+    by_person = (centred * draw_weights[:, None]) @ centred.mT
+    return torch.tensordot(person_weights, by_person.double(), dims=1)

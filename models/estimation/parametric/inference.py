@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from ...families.parametric import ParametricFamily
 from ...stored.manifest import Covariance, Parameter
 from ...training.prepare import Training
 from .curvature import Optimum
@@ -12,53 +13,70 @@ from .likelihood import Likelihood
 def standard_errors(
     likelihood: Likelihood, optimum: Optimum, training: Training
 ) -> tuple[dict[str, Parameter], Covariance]:
-    family, free = likelihood.family, likelihood.free
+    """Report each parameter with its conventional sign. Derived quantities get their errors by the delta method."""
+    family = likelihood.family
+    free = likelihood.free
     theta = likelihood.theta(optimum.values)
     signs = family.signs(theta)
-    matrices = {
-        kind: matrix * np.outer(signs[free], signs[free])
-        for kind, matrix in _covariances(likelihood, optimum, training).items()
-    }
+    sign_products = np.outer(signs[free], signs[free])
+    covariances = {kind: matrix * sign_products for kind, matrix in _covariances(likelihood, optimum, training).items()}
 
-    # Derived quantities get their errors by the delta method.
-    at = torch.as_tensor(theta * signs, device=family.theta.device).requires_grad_()
-    derived = family.derived(at)
-    slopes = [torch.autograd.grad(value, at, retain_graph=True)[0].cpu().numpy() for value in derived.values()]
-    jacobian = np.nan_to_num(np.vstack([np.eye(len(theta)), *slopes]))[:, free]
-    variances = {kind: ((jacobian @ matrix) * jacobian).sum(axis=1) for kind, matrix in matrices.items()}
-    estimates = dict(zip(family.names, at.tolist(), strict=True)) | {name: v.item() for name, v in derived.items()}
+    estimates, jacobian = _with_derived(family, theta * signs)
+    jacobian = jacobian[:, free]  # [estimates,D]
+    variances = {kind: ((jacobian @ matrix) * jacobian).sum(axis=1) for kind, matrix in covariances.items()}
 
     parameters = {}
-    for position, (name, estimate) in enumerate(estimates.items()):
-        parameter = parameters[name] = Parameter(estimate=estimate)
-        errors = {kind: float(np.sqrt(abs(variance[position]))) for kind, variance in variances.items()}
+    for row, (name, estimate) in enumerate(estimates.items()):
+        errors = {kind: float(np.sqrt(abs(variance[row]))) for kind, variance in variances.items()}
         if name in family.fixed:
-            parameter.note = "Fixed."
-        elif jacobian[position, optimum.undetermined].any():
-            parameter.note = "Not determined by the data."
+            parameters[name] = Parameter(estimate=estimate, note="Fixed.")
+        elif jacobian[row, optimum.undetermined].any():
+            parameters[name] = Parameter(estimate=estimate, note="Not determined by the data.")
         elif name in family.correlations and 1 - abs(estimate) < errors["classical"]:
-            parameter.note = "Within one error of 1 or -1, where errors mislead. See those of the Cholesky factor."
+            note = "Within one error of 1 or -1, where errors mislead. See those of the Cholesky factor."
+            parameters[name] = Parameter(estimate=estimate, note=note)
         else:
-            parameter.std_error, parameter.robust_std_error = errors["classical"], errors["robust"]
-            parameter.cluster_std_error = errors.get("cluster")
-    parameters |= {
-        name: Parameter(estimate=value, note="Set before the fit.") for name, value in family.reported.items()
-    }
-    names = np.array(family.names)[free].tolist()
-    return parameters, Covariance(parameters=names, **{kind: matrix.tolist() for kind, matrix in matrices.items()})
+            parameters[name] = Parameter(
+                estimate=estimate,
+                std_error=errors["classical"],
+                robust_std_error=errors["robust"],
+                cluster_std_error=errors.get("cluster"),
+            )
+    for name, setting in family.reported.items():
+        parameters[name] = Parameter(estimate=setting, note="Set before the fit.")
+
+    free_names = np.array(family.names)[free].tolist()
+    matrices = {kind: matrix.tolist() for kind, matrix in covariances.items()}
+    return parameters, Covariance(parameters=free_names, **matrices)
+
+
+def _with_derived(family: ParametricFamily, theta: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
+    """Return the parameters and then the quantities derived from them, with the Jacobian of all these in `theta`."""
+    variable = torch.as_tensor(theta, device=family.theta.device).requires_grad_()
+    estimates = dict(zip(family.names, theta.tolist(), strict=True))
+    jacobian_rows = [np.eye(len(theta))]
+    for name, quantity in family.derived(variable).items():
+        (gradient,) = torch.autograd.grad(quantity, variable, retain_graph=True)
+        estimates[name] = quantity.item()
+        jacobian_rows.append(gradient.cpu().numpy())
+    return estimates, np.nan_to_num(np.vstack(jacobian_rows))
 
 
 def _covariances(likelihood: Likelihood, optimum: Optimum, training: Training) -> dict[str, np.ndarray]:
-    """The inverse Hessian, and sandwiches of it round the scores of independent units and of clusters."""
-    bread, data = optimum.covariance, training.spec.data
-    clustered = bool(data.person or data.cluster) and np.ptp(training.cluster[training.parts["train"]]) > 0
-    by_unit = np.zeros_like(bread)
-    by_cluster = np.zeros((training.cluster.max() + 1 if clustered else 0, len(bread)))
-    for tasks, scores in likelihood.scores(optimum.values):
-        by_unit += scores.T @ scores
-        if clustered:
-            np.add.at(by_cluster, training.cluster[tasks], scores)
-    matrices = {"classical": bread, "robust": bread @ by_unit @ bread}
-    if clustered:
-        matrices["cluster"] = bread @ by_cluster.T @ by_cluster @ bread
-    return matrices
+    """Return the inverse Hessian, and sandwiches of it round the scores of independent units and of clusters."""
+    data = training.spec.data
+    has_clusters = bool(data.person or data.cluster) and np.ptp(training.cluster[training.parts["train"]]) > 0
+    cluster_count = training.cluster.max() + 1 if has_clusters else 0
+
+    bread = optimum.covariance
+    meat = np.zeros_like(bread)
+    cluster_scores = np.zeros((cluster_count, len(bread)))
+    for first_tasks, scores in likelihood.scores(optimum.values):
+        meat += scores.T @ scores
+        if has_clusters:
+            np.add.at(cluster_scores, training.cluster[first_tasks], scores)
+
+    covariances = {"classical": bread, "robust": bread @ meat @ bread}
+    if has_clusters:
+        covariances["cluster"] = bread @ cluster_scores.T @ cluster_scores @ bread
+    return covariances

@@ -1,6 +1,12 @@
 """The plain logit's likelihood in closed form. Every fit starts with one, and it needs neither draws nor autograd.
 
-x[D,J-1,N]   each rival's regressors less the chosen alternative's; tasks come last, so sums over J are quick
+With x_j for a rival's regressors less the chosen alternative's, each task contributes
+
+    log-likelihood = -log(1 + sum_j exp(theta @ x_j))
+    gradient       = -sum_j P_j x_j
+    information    = sum_j P_j x_j x_j' - (sum_j P_j x_j)(sum_j P_j x_j)'
+
+Tasks are the last axis of every tensor, so that sums over the rivals are quick.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,56 +18,69 @@ from torch import Tensor
 
 from ...families.parametric import ParametricFamily
 from ...kernel.panel import Block, Panel
-from .likelihood import Likelihood
+from .likelihood import Evaluation, Likelihood
 
 
 class _Tasks(NamedTuple):
-    gaps: Tensor  # x
-    absent: Tensor  # [J-1,N], -inf where a rival is unavailable and else 0
+    gaps: Tensor  # [D,J-1,N], the x above
+    mask: Tensor  # [J-1,N], -inf where a rival is unavailable and else 0
     weight: Tensor  # [N]
-    first: np.ndarray  # [P], each person's first task
+    first_tasks: np.ndarray  # [P], each person's first task
 
 
 class LogitLikelihood(Likelihood):
-    def __init__(self, family: ParametricFamily, panel: Panel, on_evaluation: Callable[[], None]) -> None:
-        super().__init__(family, panel, torch.float64, on_evaluation)
-        self._blocks = [self._arrange(block.double()) for block in panel.chunks(0, 2 * len(family.names))]
+    def __init__(self, family: ParametricFamily, panel: Panel, on_pass: Callable[[], None]) -> None:
+        super().__init__(family, panel, torch.float64, on_pass)
+        blocks = panel.chunks(per_person=0, per_cell=2 * len(family.names))
+        self._blocks = [self._arrange(block.double()) for block in blocks]
 
     def _arrange(self, block: Block) -> _Tasks:
-        tasks = block.task_index.numel()
-        regressors = self.family.regressors(block.batch).reshape(tasks, -1, len(self.family.names))
-        gaps = (regressors[:, 1:] - regressors[:, :1]).permute(2, 1, 0).contiguous()
-        absent = torch.where(block.batch.available.reshape(tasks, -1)[:, 1:].T.contiguous(), 0.0, -torch.inf).double()
-        weight = block.weight.repeat_interleave(block.batch.tasks)
-        return _Tasks(gaps, absent, weight, block.task_index[:, 0].cpu().numpy())
+        task_count = block.task_index.numel()
+        regressors = self.family.regressors(block.batch).reshape(task_count, -1, len(self.family.names))  # [N,J,D]
+        available = block.batch.available.reshape(task_count, -1)  # [N,J]
+        return _Tasks(
+            gaps=(regressors[:, 1:] - regressors[:, :1]).permute(2, 1, 0).contiguous(),
+            mask=torch.where(available[:, 1:].T.contiguous(), 0.0, -torch.inf).double(),
+            weight=block.weight.repeat_interleave(block.batch.tasks),
+            first_tasks=block.task_index[:, 0].cpu().numpy(),
+        )
 
-    def _shares(self, free_values: np.ndarray) -> Iterator[tuple[_Tasks, Tensor, Tensor]]:
-        """Each block, the log-probabilities of its choices [N], and the rivals' probabilities [J-1,N]."""
-        theta = self._begin(free_values)
-        for block in self._blocks:
-            utility = (theta @ block.gaps.flatten(1)).view_as(block.absent).add_(block.absent)
-            best = utility.amax(dim=0).clamp_(min=0)
-            odds = utility.sub_(best).exp_()
-            total = odds.sum(dim=0).add_(best.neg().exp_())
-            yield block, total.log().add_(best).neg_(), odds.div_(total)
+    def _evaluate(self, values: np.ndarray) -> Evaluation:
+        theta = self._begin_pass(values)
+        log_likelihood = 0.0
+        gradient = torch.zeros_like(theta)
+        for tasks in self._blocks:
+            log_chosen, probabilities = _probabilities(tasks, theta)
+            log_likelihood += (log_chosen @ tasks.weight).item()
+            gradient -= tasks.gaps.flatten(1) @ probabilities.mul_(tasks.weight).flatten()
+        return Evaluation(log_likelihood, gradient.cpu().numpy()[self.free])
 
-    def _evaluate(self, free_values: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = 0.0, 0
-        for block, log_chosen, shares in self._shares(free_values):
-            value += (log_chosen @ block.weight).item()
-            gradient -= block.gaps.flatten(1) @ shares.mul_(block.weight).flatten()
-        return value, torch.as_tensor(gradient).cpu().numpy()[self.free]
+    def information(self, values: np.ndarray) -> np.ndarray:
+        """Sum the covariance of the regressors within each task."""
+        theta = self._begin_pass(values)
+        information = theta.new_zeros(len(theta), len(theta))
+        for tasks in self._blocks:
+            _, probabilities = _probabilities(tasks, theta)
+            weighted_gaps = tasks.gaps * probabilities  # [D,J-1,N]
+            means = weighted_gaps.sum(dim=1)  # [D,N]
+            second_moments = weighted_gaps.mul_(tasks.weight).flatten(1) @ tasks.gaps.flatten(1).T
+            information += second_moments - (means * tasks.weight) @ means.T
+        return information.cpu().numpy()[np.ix_(self.free, self.free)]
 
-    def information(self, free_values: np.ndarray) -> np.ndarray:
-        """The covariance of the regressors within each task."""
-        total = 0
-        for block, _, shares in self._shares(free_values):
-            parts = block.gaps * shares
-            mean = parts.sum(dim=1)
-            total += parts.mul_(block.weight).flatten(1) @ block.gaps.flatten(1).T - (mean * block.weight) @ mean.T
-        return torch.as_tensor(total).cpu().numpy()[np.ix_(self.free, self.free)]
+    def scores(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        theta = self._begin_pass(values)
+        for tasks in self._blocks:
+            _, probabilities = _probabilities(tasks, theta)
+            by_task = (tasks.gaps * probabilities.mul_(tasks.weight)).sum(dim=1)  # [D,N]
+            by_person = by_task.unflatten(1, (len(tasks.first_tasks), -1)).sum(dim=2)  # [D,P]
+            yield tasks.first_tasks, -by_person.cpu().numpy()[self.free].T
 
-    def scores(self, free_values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for block, _, shares in self._shares(free_values):
-            by_task = (block.gaps * shares.mul_(block.weight)).sum(dim=1)
-            yield block.first, -by_task.unflatten(1, (len(block.first), -1)).sum(dim=2).cpu().numpy()[self.free].T
+
+def _probabilities(tasks: _Tasks, theta: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the log-probabilities of the choices [N], and the rivals' probabilities [J-1,N]."""
+    utilities = (theta @ tasks.gaps.flatten(1)).view_as(tasks.mask).add_(tasks.mask)
+    highest = utilities.amax(dim=0).clamp_(min=0)  # The chosen alternative's utility is 0.
+    odds = utilities.sub_(highest).exp_()
+    total = odds.sum(dim=0).add_(highest.neg().exp_())
+    log_chosen = total.log().add_(highest).neg_()
+    return log_chosen, odds.div_(total)

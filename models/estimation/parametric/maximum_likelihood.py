@@ -1,6 +1,4 @@
-"""Fit a parametric family: rising numbers of draws, and several starts where they help."""
-
-from itertools import pairwise
+"""Fit a parametric family by maximum likelihood, on rising numbers of draws, and judge whether it has converged."""
 
 import numpy as np
 import torch
@@ -13,148 +11,113 @@ from ...kernel.panel import Panel
 from ...stored.manifest import Diagnostics
 from ...training.prepare import Training
 from ..choice_model import ChoiceModel
-from ..outcome import Outcome, Progress
-from .curvature import carried_over, finish, first_root
+from ..outcome import Outcome
+from ..progress import STANDARD_ERRORS, Progress
+from .curvature import first_point, refine_by_newton
 from .grid import GridLikelihood
 from .inference import standard_errors
 from .likelihood import KernelLikelihood, Likelihood
 from .logit import LogitLikelihood
-from .quasi_newton import Point, climb
+from .multistart import FINE_TOLERANCE, ROUGH_TOLERANCE, best_of, multistart
+from .quasi_newton import bfgs
 
-START_CHOICES = 20_000  # a start needs no more
-_EARLY_STAGES = (64, 256)
-_ROUGH = 0.3  # the tolerance of an early stage, in standard errors
-_ROUGH_ITERATIONS = 25  # a mixed logit that needs more is weakly identified, and no better a start for them
-_CLOSE = 0.005  # and of the last
-_CONVERGED = 0.01  # in standard errors
-_LONG_HISTORY = 50  # tasks
-_HOPS, _HOP_LENGTH = 8, 3  # further starts, and their distance from the best so far in standard errors
-_TRIAL_HOPS, _SAME_PEAK = 2, 0.01
-_MERGED, _SAME_OPTIMUM = 1e-3, 0.1  # in log-likelihood
+START_CHOICES = 20_000  # A sample of this many choices is enough to find starting values.
+_EARLY_DRAWS = (64, 256)
+_LEAST_SAVING = 1.5  # An early stage is worth running if the last has at least this many times its draws.
+_ROUGH_ITERATIONS = 25  # A mixed logit that needs more is weakly identified, and no better a start for them.
+_CONVERGED = 0.01  # The estimates must be within this many standard errors of the maximum.
+_AT_BEST = 0.1  # A start has reached the best optimum if its log-likelihood is within this of it.
 
 
 def rough_estimates(
     model: ChoiceModel[ParametricFamily], panel: Panel, seed: int, progress: Progress
 ) -> tuple[np.ndarray, float]:
-    """Parameters and a log-likelihood that are good enough to start another model from."""
+    """Return a `theta` that is good enough to start another model from, and its log-likelihood."""
     family = model.family
-    count = _EARLY_STAGES[0] if family.noise else 1
-    draws = Draws(family.noise, count, panel.units, seed, panel.device)
-    likelihood = _likelihood(model.to(panel.device), panel, draws, count, progress)
-    values, _, root = _starting_point(likelihood, family.start)
+    draw_count = _EARLY_DRAWS[0] if family.noise else 1
+    draws = Draws(family.noise, draw_count, panel.units, seed, panel.device)
+    likelihood = _likelihood(model.to(panel.device), panel, draws, draw_count, progress)
+    start = first_point(likelihood, family.start)
     if family.noise:
-        point = climb(likelihood, values, root, _ROUGH, _ROUGH_ITERATIONS)
+        point = bfgs(likelihood, start, ROUGH_TOLERANCE, _ROUGH_ITERATIONS)
     else:
-        point = climb(likelihood, values, root, _CLOSE)
+        point = bfgs(likelihood, start, FINE_TOLERANCE)
     return likelihood.theta(point.values), point.log_likelihood
 
 
-def maximise(model: ChoiceModel[ParametricFamily], training: Training, panel: Panel, progress: Progress) -> Outcome:
+def maximise(
+    model: ChoiceModel[ParametricFamily], training: Training, panel: Panel, progress: Progress
+) -> tuple[Outcome, Likelihood]:
+    """Set the model's parameters to their estimates. Return the outcome, and a likelihood to check replicates on."""
     family = model.family
-    spec, estimation = training.spec, training.spec.estimation
-    count = (estimation.draws or spec.model.default_draws) if family.noise else 1
-    draws = Draws(family.noise, count, panel.units, estimation.seed, panel.device, estimation.draw_type)
+    estimation = training.spec.estimation
+    draw_count = 1
+    if family.noise:
+        draw_count = estimation.draws or training.spec.model.default_draws
+    draws = Draws(family.noise, draw_count, panel.units, estimation.seed, panel.device, estimation.draw_type)
     model.to(panel.device)
-    sample = panel.sample(START_CHOICES, estimation.seed)
-    early = [stage for stage in _EARLY_STAGES if stage * 3 // 2 <= count] or [count] * (sample is not panel)
-    stages = [_likelihood(model, sample, draws, stage, progress) for stage in early]
-    stages.append(_likelihood(model, panel, draws, count, progress))
+    early_stages = _early_stages(model, panel, draws, estimation.seed, progress)
+    likelihood = _likelihood(model, panel, draws, draw_count, progress)
 
-    points = _search(stages, training, progress)
-    best = max(points, key=_height)
+    ends = multistart([*early_stages, likelihood], training, progress)
+    best = best_of(ends)
     if not np.isfinite(best.log_likelihood):
         raise FitError("not_finite", "The likelihood is not finite at the start. Check 'start' and 'fixed'.")
 
-    progress.begin("standard errors", 0.7, 0.85, ticks=len(best.values))
-    likelihood = stages[-1]
-    optimum = finish(likelihood, best)
+    progress.begin(STANDARD_ERRORS, expected_ticks=len(best.values))
+    optimum = refine_by_newton(likelihood, best)
     theta = likelihood.theta(optimum.values)
     with torch.no_grad():
         family.theta.copy_(torch.as_tensor(theta * family.signs(theta)))
     parameters, covariance = standard_errors(likelihood, optimum, training)
+
     undetermined = np.array(family.names)[likelihood.free][optimum.undetermined].tolist()
     diagnostics = Diagnostics(
         converged=optimum.distance < _CONVERGED and set(undetermined) <= family.may_diverge,
-        draws=count if family.noise else None,
+        draws=draw_count if family.noise else None,
         distance_to_optimum=optimum.distance,
-        starts=len(points),
-        starts_at_best=sum(point.log_likelihood > best.log_likelihood - _SAME_OPTIMUM for point in points),
+        starts=len(ends),
+        starts_at_best=sum(end.log_likelihood > best.log_likelihood - _AT_BEST for end in ends),
     )
-    warnings = _warnings(undetermined, family.may_diverge, diagnostics)
-    maximum = optimum.log_likelihood * panel.weight_scale
-    if family.may_diverge and count > _EARLY_STAGES[-1]:  # its replicates will be checked, which needs few draws
-        likelihood = _likelihood(model, panel, draws, _EARLY_STAGES[-1], progress)
-    return Outcome(parameters, covariance, len(optimum.values), maximum, diagnostics, warnings, likelihood)
+    outcome = Outcome(
+        parameters=parameters,
+        covariance=covariance,
+        free_parameters=len(optimum.values),
+        maximum=optimum.log_likelihood * panel.weight_scale,
+        diagnostics=diagnostics,
+        warnings=_warnings(undetermined, family.may_diverge, diagnostics),
+    )
+    if family.may_diverge and draw_count > _EARLY_DRAWS[-1]:  # Its replicates will be checked, which needs few draws.
+        return outcome, _likelihood(model, panel, draws, _EARLY_DRAWS[-1], progress)
+    return outcome, likelihood
 
 
-def _search(stages: list[Likelihood], training: Training, progress: Progress) -> list[Point]:
-    """Where each start ends."""
-    spec, last = training.spec, stages[-1]
-    family = last.family
-    random, starts = np.random.default_rng(spec.estimation.seed), spec.estimation.starts or spec.model.default_starts
-    # A few draws decide the likelihood of a long history, which leaves several small peaks close together.
-    lumpy = family.noise and np.bincount(training.person[training.parts["train"]]).max() > _LONG_HISTORY
-    total = starts + (_HOPS if lumpy and not spec.estimation.starts and last.free.any() else 0)
-    points: list[Point] = []
-    ends: list[tuple[float, Point]] = []  # with heights after the early stages; starts that meet there go on as one
-    for number in range(total):
-        progress.begin("estimating", 0.05 + 0.65 * number / total, 0.05 + 0.65 * (number + 1) / total, ticks=60)
-        if number < starts:
-            start = family.another_start(random) if number else family.start | spec.start
-            point = _through_early(stages, _starting_point(stages[0], start))
-            met = next((end for height, end in ends if abs(height - _height(point)) < _MERGED), None)
-            points.append(met or _to_the_top(last, point))
-            ends.append((_height(point), points[-1]))
-        elif number == starts + _TRIAL_HOPS and np.ptp(list(map(_height, points))) < _SAME_PEAK:
-            break  # they all came back to one peak, so this likelihood is smooth
-        else:
-            best = max(points, key=_height)
-            hop = _HOP_LENGTH * best.root @ random.normal(size=len(best.values))
-            points.append(_to_the_top(last, best._replace(values=best.values + hop)))
-    return points
-
-
-def _height(point: Point) -> float:
-    return point.log_likelihood
+def _early_stages(
+    model: ChoiceModel[ParametricFamily], panel: Panel, draws: Draws, seed: int, progress: Progress
+) -> list[Likelihood]:
+    """Return cheaper likelihoods, on fewer draws and a sample of the people, that bring a search near the maximum."""
+    sample = panel.sample(START_CHOICES, seed)
+    draw_counts = [count for count in _EARLY_DRAWS if _LEAST_SAVING * count <= draws.count]
+    if not draw_counts and sample is not panel:
+        draw_counts = [draws.count]  # The sample still saves passes over everybody.
+    return [_likelihood(model, sample, draws, count, progress) for count in draw_counts]
 
 
 def _likelihood(
-    model: ChoiceModel[ParametricFamily], panel: Panel, draws: Draws, count: int, progress: Progress
+    model: ChoiceModel[ParametricFamily], panel: Panel, draws: Draws, draw_count: int, progress: Progress
 ) -> Likelihood:
+    """Choose the fastest form of the likelihood. The closed forms hold only under the logit link."""
     if model.link.is_logit and model.family.is_plain_logit:
         return LogitLikelihood(model.family, panel, progress.tick)
     if model.link.is_logit and isinstance(model.family, LogitMixed):
-        return GridLikelihood(model, panel, draws, count, progress.tick)
-    return KernelLikelihood(model, panel, draws, count, progress.tick)
-
-
-def _starting_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
-    values = likelihood.family.vector(start, 0.0)[likelihood.free]
-    return Point(values, np.nan, first_root(likelihood, values))
-
-
-def _through_early(stages: list[Likelihood], point: Point) -> Point:
-    """With no early stage, its height stays NaN, which meets no other."""
-    for stage, following in pairwise(stages):
-        point = climb(stage, *_conventional(stage, point), _ROUGH if stage.family.noise else _CLOSE)
-        point = carried_over(point, stage, following)
-    return point
-
-
-def _to_the_top(likelihood: Likelihood, point: Point) -> Point:
-    point = climb(likelihood, *_conventional(likelihood, point), _CLOSE)
-    values, root = _conventional(likelihood, point)
-    return point if np.array_equal(values, point.values) else climb(likelihood, values, root, _CLOSE)
-
-
-def _conventional(likelihood: Likelihood, point: Point) -> tuple[np.ndarray, np.ndarray]:
-    signs = likelihood.family.signs(likelihood.theta(point.values))[likelihood.free]
-    return point.values * signs, point.root * signs[:, None]
+        return GridLikelihood(model, panel, draws, draw_count, progress.tick)
+    return KernelLikelihood(model, panel, draws, draw_count, progress.tick)
 
 
 def _warnings(undetermined: list[str], may_diverge: set[str], diagnostics: Diagnostics) -> list[Problem]:
     warnings = []
-    if harmful := [name for name in undetermined if name not in may_diverge]:
+    harmful = [name for name in undetermined if name not in may_diverge]
+    if harmful:
         detail = (
             f"The data do not determine {some(harmful, 10)}: the likelihood is flat or still rising there. "
             "Do not use these estimates. Drop or fix those parameters, or simplify the model."

@@ -1,0 +1,98 @@
+"""Search for the maximum from several starts, since most mixtures of logits have more than one.
+
+Each start goes through the same stages: likelihoods with more and more draws or people. The last is the real one.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ...training.prepare import Training
+from ..progress import ESTIMATING, Progress
+from .curvature import carry_over, first_point
+from .likelihood import Likelihood
+from .quasi_newton import Point, bfgs
+
+ROUGH_TOLERANCE = 0.3  # A search on few draws stops within this many standard errors of its maximum.
+FINE_TOLERANCE = 0.005  # Any other search stops within this many.
+
+_SAME_PATH = 1e-3  # Starts whose log-likelihoods are this close after the early stages go on as one.
+_LONG_HISTORY = 50  # A person with more tasks than this calls for perturbed starts.
+_PERTURBED_STARTS = 8
+_PERTURBATION = 3  # A perturbed start lies about this many standard errors from the best point so far.
+_TRIAL_PERTURBATIONS = 2  # After this many, the search ends if every start has reached the same maximum.
+_SAME_MAXIMUM = 0.01  # It is a difference in log-likelihood.
+_EXPECTED_PASSES = 60  # One start takes about this many passes over the data.
+
+
+class _Path(NamedTuple):
+    early_log_likelihood: float  # With no early stage it is NaN, which is close to no other.
+    end: Point
+
+
+def multistart(stages: list[Likelihood], training: Training, progress: Progress) -> list[Point]:
+    """Return the point where each start ends."""
+    spec = training.spec
+    likelihood = stages[-1]
+    family = likelihood.family
+    random = np.random.default_rng(spec.estimation.seed)
+    starts = spec.estimation.starts or spec.model.default_starts
+    perturbed_starts = _PERTURBED_STARTS if _needs_perturbed_starts(likelihood, training) else 0
+    all_starts = starts + perturbed_starts
+
+    paths: list[_Path] = []
+    for number in range(starts):
+        progress.begin(ESTIMATING.part(number, all_starts), _EXPECTED_PASSES)
+        start = (family.start | spec.start) if number == 0 else family.another_start(random)
+        paths.append(_follow(stages, start, paths))
+
+    ends = [path.end for path in paths]
+    for number in range(perturbed_starts):
+        progress.begin(ESTIMATING.part(starts + number, all_starts), _EXPECTED_PASSES)
+        if number == _TRIAL_PERTURBATIONS and np.ptp([end.log_likelihood for end in ends]) < _SAME_MAXIMUM:
+            break  # They all came back to one maximum, so this likelihood is smooth.
+        best = best_of(ends)
+        perturbation = _PERTURBATION * best.sqrt_covariance @ random.normal(size=len(best.values))
+        ends.append(_local_maximum(likelihood, best._replace(values=best.values + perturbation)))
+    return ends
+
+
+def best_of(points: list[Point]) -> Point:
+    return max(points, key=lambda point: point.log_likelihood)
+
+
+def _needs_perturbed_starts(likelihood: Likelihood, training: Training) -> bool:
+    """A few draws decide the likelihood of a long history, which leaves several small maxima close together."""
+    if training.spec.estimation.starts or not likelihood.family.noise or not likelihood.free.any():
+        return False
+    longest_history = np.bincount(training.person[training.parts["train"]]).max()
+    return longest_history > _LONG_HISTORY
+
+
+def _follow(stages: list[Likelihood], start: dict[str, float], earlier_paths: list[_Path]) -> _Path:
+    """Take one start through the stages. It skips the last, which costs most, if it has met an earlier path."""
+    point = first_point(stages[0], start)
+    for stage, following in pairwise(stages):
+        tolerance = ROUGH_TOLERANCE if stage.family.noise else FINE_TOLERANCE
+        point = bfgs(stage, _with_conventional_signs(stage, point), tolerance)
+        point = carry_over(point, stage, following)
+    for path in earlier_paths:
+        if abs(path.early_log_likelihood - point.log_likelihood) < _SAME_PATH:
+            return _Path(point.log_likelihood, path.end)
+    return _Path(point.log_likelihood, _local_maximum(stages[-1], point))
+
+
+def _local_maximum(likelihood: Likelihood, start: Point) -> Point:
+    """Search once more if a sign must change at the end, since a finite set of draws is not quite symmetric."""
+    point = bfgs(likelihood, _with_conventional_signs(likelihood, start), FINE_TOLERANCE)
+    conventional = _with_conventional_signs(likelihood, point)
+    if np.array_equal(conventional.values, point.values):
+        return point
+    return bfgs(likelihood, conventional, FINE_TOLERANCE)
+
+
+def _with_conventional_signs(likelihood: Likelihood, point: Point) -> Point:
+    """Return the same model as it is usually written, with a positive standard deviation for example."""
+    signs = likelihood.family.signs(likelihood.theta(point.values))[likelihood.free]
+    return point._replace(values=point.values * signs, sqrt_covariance=point.sqrt_covariance * signs[:, None])
