@@ -109,7 +109,7 @@ def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
 
 def _squared_distance(gradient: np.ndarray, curvature: _Curvature) -> float:
     """Return the squared length of the Newton step, in standard errors."""
-    return abs(gradient @ curvature.covariance @ gradient)
+    return float(abs(gradient @ curvature.covariance @ gradient))
 
 
 def _guess_sqrt_covariance(information: np.ndarray, units: np.ndarray, ridge: float) -> np.ndarray:

@@ -68,7 +68,7 @@ def _line_search(likelihood: Likelihood, values: np.ndarray, direction: np.ndarr
     length = 1.0
     for _ in range(_MOST_TRIALS):
         trial = likelihood(values + length * direction)
-        slope_left = trial.gradient @ direction / start_slope
+        slope_left = float(trial.gradient @ direction / start_slope)
         is_no_worse = trial.log_likelihood >= start.log_likelihood - rounding
         if is_no_worse and abs(slope_left) <= _MOST_SLOPE_LEFT:
             return float(length)
