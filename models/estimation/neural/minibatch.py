@@ -8,6 +8,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
+from ...errors import FitError
 from ...families.parts.network import NeuralFamily
 from ...kernel.draws import Draws
 from ...kernel.panel import Block, Panel
@@ -31,8 +32,9 @@ _FEWEST_STEPS = 400
 
 _CHECKS = 20  # The losses are read this many times, which are the only times that the host waits for the device.
 _LONGEST_GRADIENT = 1.0
+_MOST_SKIPPED = 0.1  # A run fails if more than this share of its steps have a gradient that is not finite.
 _WARM_UP = 0.1  # The learning rate rises over this share of the steps.
-_PENALTY_WARM_UP = 0.4  # So do the penalties over this share. At full strength, they would hold a new network at zero.
+_PENALTY_WARM_UP = 0.4  # Penalties rise over this share. At full strength, they would hold a new network at zero.
 _NO_ERRORS = "A neural family's errors come from the bootstrap, which estimation.replicates turned off."
 
 
@@ -86,6 +88,7 @@ def _descend(
     optimiser = Adam(learner.parameters())
 
     progress.begin(TRAINING)
+    skipped_steps = torch.zeros((), dtype=torch.int64, device=panel.device)
     recent_losses = []
     checkpoints = []
     for step, block in enumerate(islice(_batches(panel, people_per_batch, draws), steps), start=1):
@@ -99,9 +102,12 @@ def _descend(
         _add_penalty_gradients(penalised, options, scale=penalty_strength / panel.choices)
         gradient_norm = torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True)
         learning_rate = options.learning_rate * _one_cycle(step / (steps + 1))
-        optimiser.step(learning_rate, skip=~gradient_norm.isfinite())
+        skip = ~gradient_norm.isfinite()
+        optimiser.step(learning_rate, skip)
+        skipped_steps += skip
 
         if _is_check(step, steps):
+            _refuse_many_skipped(int(skipped_steps), step, steps)
             seed = training.spec.estimation.seed
             checkpoints.append(take_checkpoint(learner, step, recent_losses, panels.get("validation"), seed))
             recent_losses = []
@@ -123,6 +129,16 @@ def _people_per_batch(panel: Panel) -> int:
 def _is_check(step: int, steps: int) -> bool:
     """The checks are evenly spaced, and the last step is one of them."""
     return step * _CHECKS // steps > (step - 1) * _CHECKS // steps
+
+
+def _refuse_many_skipped(skipped_steps: int, step: int, steps: int) -> None:
+    """A run that skips its steps can still have finite losses, and would return its start as its estimates."""
+    if skipped_steps > _MOST_SKIPPED * steps:
+        raise FitError(
+            "not_finite",
+            f"The gradient was not finite in {skipped_steps:,} of the first {step:,} training steps, so the network "
+            "could not learn from them. Lower model.learning_rate, or check for extreme values.",
+        )
 
 
 def _one_cycle(share_done: float) -> float:
