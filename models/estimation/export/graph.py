@@ -16,7 +16,8 @@ from ...serving.outputs import Outputs
 from ...stored.noise import serving_counts, serving_noise
 from ...training.prepare import Training
 from ..choice_model import ChoiceModel
-from .tracing import Tracer, element_type
+from .tracing import Tracer
+from .translations import element_type
 
 _TOLERANCE = 1e-6
 _CHECKED_TASKS = 64
