@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-# Warnings that a fit is not to be trusted. Every answer repeats them.
+# These warnings say that a fit is not to be trusted. Every answer repeats them.
 DOUBTS = {"not_converged", "too_few_draws", "worse_than_mnl", "starts_disagree", "wrong_sign"}
+
+_MOST_ITEM_CHARACTERS = 60
+_MOST_NAMES_OFFERED = 12
 
 
 class Problem(NamedTuple):
@@ -15,11 +18,13 @@ class Problem(NamedTuple):
 
 
 class TastemixError(Exception):
+    """An error holds one problem or several, each with its own code."""
+
     def __init__(self, code: str, detail: str, problems: Sequence[Problem] = ()) -> None:
         super().__init__(detail)
         self.code = code
         self.detail = detail
-        self.problems = list(problems) or [Problem(code, detail)]
+        self.problems = list(problems) if problems else [Problem(code, detail)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Cross from one process to another whole, whatever a subclass's constructor takes."""
@@ -31,8 +36,10 @@ class InputError(TastemixError):
 
     @classmethod
     def of(cls, problems: Iterable[Problem]) -> "InputError":
+        """Gather problems into one error, with a line for each distinct one."""
         distinct = list(dict.fromkeys(problems))
-        return cls(distinct[0].code, "\n".join(problem.detail for problem in distinct), distinct)
+        detail = "\n".join(problem.detail for problem in distinct)
+        return cls(distinct[0].code, detail, distinct)
 
     @classmethod
     def of_validation(cls, errors: Iterable[Mapping[str, Any]]) -> "InputError":
@@ -49,16 +56,19 @@ class FitError(TastemixError):
 
 
 class TastemixWarning(UserWarning):
-    """What an answer's `warnings` say, where a data frame has no place for them."""
+    """This carries one of an answer's `warnings`, since a data frame has no place for them."""
 
 
 def warn_of(notices: Iterable[Any]) -> None:
+    """Issue each notice as a Python warning that points to the user's own call."""
     for notice in notices:
         warnings.warn(dict(notice)["detail"], TastemixWarning, stacklevel=3)
 
 
 def _restate(error: Mapping[str, Any]) -> Problem:
-    field = ".".join(str(part) for part in error["loc"] if part != "body" and "[" not in str(part))
+    # A location also holds parts that the user never wrote: FastAPI's "body", and types such as "list[str]".
+    path = [str(part) for part in error["loc"] if part != "body" and "[" not in str(part)]
+    field = ".".join(path)
     if error["type"] == "extra_forbidden":
         return Problem("unknown_field", f"{field}: there is no such field.")
     message = error["msg"].removeprefix("Value error, ")
@@ -66,14 +76,18 @@ def _restate(error: Mapping[str, Any]) -> Problem:
 
 
 def some(items: Sequence[Any] | Any, most: int = 5) -> str:
-    """The first few items as text, with a count of the rest."""
-    shown = ", ".join(str(item)[:60] for item in items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+    """Write the first few items as text, with a count of the rest."""
+    shown = ", ".join(str(item)[:_MOST_ITEM_CHARACTERS] for item in items[:most])
+    if len(items) <= most:
+        return shown
+    return f"{shown} and {len(items) - most:,} more"
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or else lists them."""
-    by_key = {candidate.casefold(): candidate for candidate in known}
-    if nearest := get_close_matches(name.casefold(), by_key, n=1):
-        return f"Did you mean '{by_key[nearest[0]]}'?"
-    return f"Choose from: {some(list(by_key.values()), 12)}." if by_key else "There are none."
+    """Write a sentence that offers the nearest known name, or else lists them."""
+    spellings = {candidate.casefold(): candidate for candidate in known}
+    if not spellings:
+        return "There are none."
+    if nearest := get_close_matches(name.casefold(), spellings, n=1):
+        return f"Did you mean '{spellings[nearest[0]]}'?"
+    return f"Choose from: {some(list(spellings.values()), most=_MOST_NAMES_OFFERED)}."

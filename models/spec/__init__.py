@@ -1,1 +1,1 @@
-"""What the user asked for. Plain pydantic: nothing here reads data or imports torch."""
+"""A spec says what the user asked for. It is plain pydantic: nothing here reads data or imports torch."""

@@ -1,5 +1,6 @@
 """The `data` section: how the table is laid out."""
 
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Literal, Self
 
@@ -12,16 +13,25 @@ from .labels import label_key
 from .section import Section
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value or []
+def _as_list(value: Any) -> Any:
+    """Let one name stand for a list of one, and nothing for an empty list."""
+    if isinstance(value, str):
+        return [value]
+    if not value:
+        return []
+    return value
 
 
-def _coded(value: Any) -> Any:
-    return {str(name): name for name in value} if isinstance(value, list) else value
+def _as_codes(value: Any) -> Any:
+    """Let a list of names stand for alternatives that are their own codes."""
+    if isinstance(value, list):
+        return {str(name): name for name in value}
+    return value
 
 
-Columns = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=str | list[str] | None)]
+Columns = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str] | None)]
 Codes = dict[str, int | float | str]
+_NamesOrCodes = Annotated[Codes, BeforeValidator(_as_codes, json_schema_input_type=Codes | list[str])]
 
 
 class DataSpec(Section):
@@ -29,9 +39,7 @@ class DataSpec(Section):
     """One row per task, or one row per alternative in a task."""
     choice: str
     """Wide: the column with the chosen alternative's code. Long: the column that marks the chosen row."""
-    alternatives: Annotated[Codes, BeforeValidator(_coded, json_schema_input_type=Codes | list[str])] = Field(
-        default={}, max_length=limits.ALTERNATIVES
-    )
+    alternatives: _NamesOrCodes = Field(default={}, max_length=limits.ALTERNATIVES)
     """Name to code, or a list of names that are their own codes. Optional in a long table."""
     availability: Formula | dict[str, Formula] = {}
     """Alternative to a condition, or one condition for every row of a long table."""
@@ -49,18 +57,29 @@ class DataSpec(Section):
     outside_option: str | None = None
     """A "none" alternative: `*` skips it, and it is added where a long table has no row for it."""
 
+    def attributes_of(self, alternative: str) -> dict[str, str]:
+        """Map each attribute that an alternative has to its expression."""
+        return {name: texts[alternative] for name, texts in self.attributes.items() if alternative in texts}
+
+    def check_alternatives(self, field: str, names: Iterable[str]) -> None:
+        """Refuse names that are not alternatives. Where none are listed, the table decides later."""
+        if not self.alternatives:
+            return
+        for name in names:
+            if name not in self.alternatives:
+                raise ValueError(f"{field}: '{name}' is not an alternative. {suggest(name, self.alternatives)}")
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.outside_option and self.alternatives:
             self.alternatives.setdefault(self.outside_option, self.outside_option)
-        if len({label_key(code) for code in self.alternatives.values()}) < len(self.alternatives):
+        distinct_codes = {label_key(code) for code in self.alternatives.values()}
+        if len(distinct_codes) < len(self.alternatives):
             raise ValueError("two alternatives have the same code.")
         if self.layout == "wide":
             self._check_wide()
-        elif not (self.task and self.alternative):
-            raise ValueError("a long table needs 'task' and 'alternative' columns.")
-        elif self.attributes:
-            raise ValueError("a long table's columns are already attributes. Derive others in 'variables'.")
+        else:
+            self._check_long()
         if isinstance(self.availability, dict):
             self.check_alternatives("availability", self.availability)
         self._check_variables()
@@ -78,25 +97,24 @@ class DataSpec(Section):
             if name in self.variables:
                 raise ValueError(f"'{name}' is both an attribute and a variable. Rename one.")
 
+    def _check_long(self) -> None:
+        if not (self.task and self.alternative):
+            raise ValueError("a long table needs 'task' and 'alternative' columns.")
+        if self.attributes:
+            raise ValueError("a long table's columns are already attributes. Derive others in 'variables'.")
+
     def _check_variables(self) -> None:
+        """Refuse variables that are defined in a circle, or through too long a chain of others."""
         reads = {name: [use.name for use in parse(text).uses] for name, text in self.variables.items()}
         try:
             order = list(TopologicalSorter(reads).static_order())
-        except CycleError as cycle:
+        except CycleError as error:
+            cycle = error.args[1]
             raise ValueError(
-                f"the variable '{cycle.args[1][0]}' is defined through itself. Give it a name of its own."
+                f"the variable '{cycle[0]}' is defined through itself. Give it a name of its own."
             ) from None
-        depth: dict[str, int] = {}
+        depths: dict[str, int] = {}  # A column reads nothing, so its depth is 0.
         for name in order:
-            depth[name] = max((depth[read] + 1 for read in reads.get(name, [])), default=0)
-            if depth[name] > limits.VARIABLE_DEPTH:
+            depths[name] = max((depths[read] + 1 for read in reads.get(name, [])), default=0)
+            if depths[name] > limits.VARIABLE_DEPTH:
                 raise ValueError(f"variables may build on each other at most {limits.VARIABLE_DEPTH} deep.")
-
-    def attributes_of(self, alternative: str) -> dict[str, str]:
-        return {name: texts[alternative] for name, texts in self.attributes.items() if alternative in texts}
-
-    def check_alternatives(self, field: str, names: Any) -> None:
-        """Refuse names that are not alternatives. Where none are listed, the table decides later."""
-        for name in names if self.alternatives else ():
-            if name not in self.alternatives:
-                raise ValueError(f"{field}: '{name}' is not an alternative. {suggest(name, self.alternatives)}")

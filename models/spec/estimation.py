@@ -13,7 +13,8 @@ HELD_OUT_SHARE = 0.15
 Device = Literal["auto", "cpu", "cuda"]
 DrawType = Literal["sobol", "halton", "mlhs"]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Part = Annotated[Annotated[float, Field(strict=True, ge=0, lt=1)] | Formula | None, Field(union_mode="left_to_right")]
+_Share = Annotated[float, Field(strict=True, ge=0, lt=1)]
+Part = Annotated[_Share | Formula | None, Field(union_mode="left_to_right")]
 
 
 class Split(Section):
@@ -25,9 +26,12 @@ class Split(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         parts = (self.validation, self.test)
-        if any(isinstance(part, str) and not parse(part).uses for part in parts):
+        conditions = [part for part in parts if isinstance(part, str)]
+        shares = [part for part in parts if isinstance(part, float)]
+        # A number that is no share, such as 20, arrives here as a condition that reads no column.
+        if any(not parse(condition).uses for condition in conditions):
             raise ValueError("give each part as a share of at least 0 and below 1, or as a condition on columns.")
-        if sum(part for part in parts if isinstance(part, float)) >= 1:
+        if sum(shares) >= 1:
             raise ValueError("the shares leave nobody to train on.")
         return self
 

@@ -1,4 +1,4 @@
-"""A spec from a JSON or YAML file. A key that appears twice is refused: the second would silently replace the first."""
+"""Read a spec from a JSON or YAML file."""
 
 import json
 from collections import Counter
@@ -10,23 +10,18 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from ..errors import InputError
 
-SpecSource = Any  # a `Spec`, a dictionary, or the path of a file
+SpecSource = Any  # It is a `Spec`, a dictionary, or the path of a file.
 
 
 def read_spec(source: SpecSource) -> Any:
-    """A file's content as a dictionary. Anything else is returned as it is."""
+    """Return a file's content as a dictionary. Anything else is returned as it is."""
     if not isinstance(source, str | Path):
         return source
     path = Path(source)
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        if path.suffix.lower() != ".json":
-            text = json.dumps(YAML(typ="safe", pure=True).load(text), default=str)  # keys such as 1 become text
-        written = json.loads(text, object_pairs_hook=_without_repeats)
+        written = _load(path)
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        hint = " Write * in quotes." if "alias" in f"{error.context} {error.problem}" else ""
-        raise InputError("unreadable_spec", f"{path}, line {mark.line + 1}: {error.problem}.{hint}") from None
+        raise InputError("unreadable_spec", _yaml_mistake(path, error)) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError("unreadable_spec", f"{path} is not a spec in UTF-8 JSON or YAML: {error}.") from None
     if not isinstance(written, dict):
@@ -34,7 +29,24 @@ def read_spec(source: SpecSource) -> Any:
     return written
 
 
+def _load(path: Path) -> Any:
+    text = path.read_text(encoding="utf-8-sig")
+    if path.suffix.lower() != ".json":
+        document = YAML(typ="safe", pure=True).load(text)
+        text = json.dumps(document, default=str)  # Passing through JSON turns keys such as 1 into text.
+    return json.loads(text, object_pairs_hook=_without_repeats)
+
+
+def _yaml_mistake(path: Path, error: MarkedYAMLError) -> str:
+    mark = error.problem_mark or error.context_mark
+    detail = f"{path}, line {mark.line + 1}: {error.problem}."
+    if "alias" in f"{error.context} {error.problem}":  # To YAML, a bare * begins an alias.
+        return f"{detail} Write * in quotes."
+    return detail
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuse a key that appears twice, since the second would silently replace the first."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise ValueError(f"the key '{key}' appears twice in one section")

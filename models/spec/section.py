@@ -8,12 +8,13 @@ from ..errors import InputError
 
 
 class Section(BaseModel):
-    """Refuses unknown fields by name."""
+    """A section refuses unknown fields by name."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     @classmethod
     def read(cls, written: Any) -> Self:
+        """Validate what a user wrote, and raise an `InputError` in place of pydantic's own."""
         try:
             return cls.model_validate(written)
         except ValidationError as error:

@@ -1,4 +1,4 @@
-"""What the rest of the package may ask of a family before any torch is imported."""
+"""A family's options answer what the rest of the package asks of it before any torch is imported."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,16 +16,16 @@ def _with_defaults(value: Any) -> Any:
     return {str(name): {} for name in value} if isinstance(value, list) else value
 
 
-# Lets `["b_time"]` stand for `{"b_time": {}}`.
+# This lets `["b_time"]` stand for `{"b_time": {}}`.
 NamesOrMapping = BeforeValidator(_with_defaults)
 
 
 @dataclass(frozen=True)
 class Names:
-    """The names that options can refer to. A category's levels appear as `name[level]`."""
+    """Options can refer to these names. A category's levels appear as `name[level]`."""
 
     coefficients: list[str]
-    covariates: list[str]  # the characteristics as numbers: a category gives one per level but the first
+    covariates: list[str]  # These are the characteristics as numbers: a category gives one per level but the first.
     fixed: dict[str, float]
 
     def coefficients_of(self, field: str, names: Iterable[str]) -> list[str]:
@@ -40,6 +40,7 @@ class Names:
 
 
 def _expand(field: str, kind: str, names: Iterable[str], known: list[str]) -> list[str]:
+    """Replace a category's name with those of its levels, drop repeats, and refuse a name that is not known."""
     expanded = []
     for name in names:
         matches = [other for other in known if other == name or other.startswith(f"{name}[")]
@@ -50,43 +51,46 @@ def _expand(field: str, kind: str, names: Iterable[str], known: list[str]) -> li
 
 
 class Options(Section):
-    neural: ClassVar[bool] = False  # trained on minibatches, with people held out
-    has_random_tastes: ClassVar[bool] = False  # a person's choices share one draw
+    neural: ClassVar[bool] = False  # It is trained on minibatches, with people held out.
+    has_random_tastes: ClassVar[bool] = False  # A person's choices share one draw.
     has_coefficients: ClassVar[bool] = True
     default_draws: ClassVar[int] = 1
     default_starts: ClassVar[int] = 1
 
     def parameters(self, names: Names) -> list[str]:
-        """The names that `fixed` and `start` may use."""
+        """List the names that `fixed` and `start` may use."""
         raise NotImplementedError
 
     def characteristics_used(self, listed: list[str]) -> list[str]:
         return listed
 
     def shifts(self, names: Names) -> dict[str, list[str]]:
-        """Coefficient to the covariates that shift its mean linearly."""
+        """Map each coefficient to the covariates that shift its mean linearly."""
         return {}
 
     @property
     def is_plain_logit(self) -> bool:
-        """Whether utility is linear in the parameters, with no draws."""
+        """A plain logit's utility is linear in the parameters, and has no draws."""
         return False
 
     def spread_needed(self, names: Names) -> list[str]:
-        """The coefficients whose spread the family wants from a quick mixed logit, to start from."""
+        """List the coefficients whose spread the family wants from a quick mixed logit, to start from."""
         return []
 
     def pinned(self, names: Names) -> dict[str, float]:
-        """Coefficients whose level is fixed, so that the data need not identify it."""
+        """Map each coefficient whose level is fixed to that level, which the data then need not identify."""
         return {name: names.fixed[name] for name in names.coefficients if name in names.fixed}
 
 
 def varying(random: dict[str, T] | None, default: T, names: Names) -> dict[str, T]:
-    """The `random` option by single coefficient. Left out, it takes every one that is not fixed."""
+    """Expand the `random` option to single coefficients. Left out, it takes every one that is not fixed."""
     if random is None:
-        chosen = dict.fromkeys(names.unfixed, default)
+        settings = dict.fromkeys(names.unfixed, default)
     else:
-        chosen = {one: how for name, how in random.items() for one in names.coefficients_of("random", [name])}
-    if not chosen:
+        settings = {}
+        for name, setting in random.items():
+            for coefficient in names.coefficients_of("random", [name]):
+                settings[coefficient] = setting
+    if not settings:
         raise InputError("invalid_field", "model.random: name at least one coefficient, or use the family 'mnl'.")
-    return chosen
+    return settings

@@ -13,8 +13,9 @@ Layers = Annotated[list[Annotated[int, Field(ge=1, le=limits.LAYER_WIDTH)]], Fie
 Components = Annotated[int, Field(ge=1, le=limits.COMPONENTS)]
 Penalty = Annotated[float, Field(ge=0, le=1e9)]
 Rate = Annotated[float, Field(gt=0, le=1)]
+MaplDistribution = Literal["factors", "normal", "lognormal", "triangular", "normal_mixture", "fosgerau_mabit"]
 
-_MOST_SPREADS = 30
+_MOST_SPREADS = 30  # MAPL asks the quick mixed logit for at most this many.
 
 
 class NeuralOptions(Options):
@@ -46,11 +47,14 @@ class TasteNetworkOptions(NeuralOptions):
     """The coefficients that vary between people. Left out, all that are not fixed."""
 
     def signs(self, names: Names) -> dict[str, str | None]:
-        return {name: how.sign for name, how in varying(self.random, SignedCoefficient(), names).items()}
+        """Map each coefficient that varies to its sign, or to None if it may have either."""
+        random = varying(self.random, SignedCoefficient(), names)
+        return {name: coefficient.sign for name, coefficient in random.items()}
 
     def parameters(self, names: Names) -> list[str]:
-        if both := [name for name in self.signs(names) if name in names.fixed]:
-            raise InputError("invalid_field", f"fixed: '{both[0]}' is also in model.random. Drop it from one.")
+        for name in self.signs(names):
+            if name in names.fixed:
+                raise InputError("invalid_field", f"fixed: '{name}' is also in model.random. Drop it from one.")
         return names.coefficients
 
 
@@ -89,8 +93,8 @@ class HybridOptions(ResidualOptions, MdnLogitOptions):
     """`scaling` also lets each random coefficient multiply a learned bend of its term."""
 
     @model_validator(mode="after")
-    def _no_signs(self) -> Self:
-        if any(how.sign for how in (self.random or {}).values()):
+    def _refuse_signs(self) -> Self:
+        if self.random and any(coefficient.sign for coefficient in self.random.values()):
             raise ValueError("the hybrid takes no signs, since its coefficients are not its marginal utilities.")
         return self
 
@@ -108,7 +112,7 @@ class UtilityNetworkOptions(NeuralOptions):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
     def parameters(self, names: Names) -> list[str]:
-        return names.coefficients  # these only steer the start, so that one spec serves every family
+        return names.coefficients  # These only steer the start, so that one spec serves every family.
 
 
 class NeuralNetOptions(UtilityNetworkOptions):
@@ -125,9 +129,7 @@ class MaplOptions(UtilityNetworkOptions):
     default_draws: ClassVar[int] = 128
 
     family: Literal["mapl"]
-    distribution: Literal["factors", "normal", "lognormal", "triangular", "normal_mixture", "fosgerau_mabit"] = (
-        "factors"
-    )
+    distribution: MaplDistribution = "factors"
     factors: Components | None = None
     """Left out: one per term, at most 6."""
     components: Components = 3

@@ -1,7 +1,7 @@
 """Options of the families that are fitted by maximum likelihood."""
 
 import math
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -12,6 +12,7 @@ from ..section import Section
 from .base import Names, NamesOrMapping, Options, varying
 
 LOGNORMAL_SIGNS = {"lognormal": 1.0, "negative_lognormal": -1.0}
+_LARGEST_EXPONENT = 700  # The exponential of a float overflows a little above this.
 
 
 class MnlOptions(Options):
@@ -27,19 +28,21 @@ class MnlOptions(Options):
         return not (self.wtp_space or self.has_random_tastes)
 
     def shifts(self, names: Names) -> dict[str, list[str]]:
+        if not self.shifted:
+            return {}
         if isinstance(self.shifted, dict):
-            return {
-                one: names.covariates_of("shifted", covariates)
-                for name, covariates in self.shifted.items()
-                for one in names.coefficients_of("shifted", [name])
-            }
-        if self.shifted and not names.covariates:
+            shifts = {}
+            for name, characteristics in self.shifted.items():
+                for coefficient in names.coefficients_of("shifted", [name]):
+                    shifts[coefficient] = names.covariates_of("shifted", characteristics)
+            return shifts
+        if not names.covariates:
             raise InputError("invalid_field", "model.shifted: list the characteristics that shift coefficients.")
-        shifted = names.unfixed if self.shifted is True else names.coefficients_of("shifted", self.shifted or [])
+        shifted = names.unfixed if self.shifted is True else names.coefficients_of("shifted", self.shifted)
         return dict.fromkeys(shifted, names.covariates)
 
     def locations(self, names: Names) -> list[str]:
-        """The parameter that places each coefficient."""
+        """Name the parameter that places each coefficient."""
         return names.coefficients
 
     def parameters(self, names: Names) -> list[str]:
@@ -51,7 +54,9 @@ class MnlOptions(Options):
     def pinned(self, names: Names) -> dict[str, float]:
         """A fixed willingness to pay gives no level until the cost coefficient is known, so it counts as 0."""
         levels = self._fixed_levels(names)
-        return {name: level * (self.wtp_space in (None, name)) for name, level in levels.items()}
+        if self.wtp_space is None:
+            return levels
+        return {name: level if name == self.wtp_space else 0.0 for name, level in levels.items()}
 
     def _fixed_levels(self, names: Names) -> dict[str, float]:
         return super().pinned(names)
@@ -59,8 +64,11 @@ class MnlOptions(Options):
     def characteristics_used(self, listed: list[str]) -> list[str]:
         if not isinstance(self.shifted, dict):
             return listed if self.shifted else []
-        named = {covariate.partition("[")[0] for covariates in self.shifted.values() for covariate in covariates}
-        return [name for name in listed if name in named] if named <= set(listed) else listed
+        covariates = chain.from_iterable(self.shifted.values())
+        named = {covariate.partition("[")[0] for covariate in covariates}  # `age[2]` is a level of `age`.
+        if not named <= set(listed):
+            return listed  # `shifts` will refuse the unknown name, and suggest one of these.
+        return [name for name in listed if name in named]
 
 
 class RandomCoefficient(Section):
@@ -78,25 +86,37 @@ class MixedLogitOptions(MnlOptions):
     """Correlate the normal and lognormal coefficients: all of them, or those listed."""
 
     def distributions(self, names: Names) -> dict[str, str]:
-        return {name: how.distribution for name, how in varying(self.random, RandomCoefficient(), names).items()}
+        random = varying(self.random, RandomCoefficient(), names)
+        return {name: coefficient.distribution for name, coefficient in random.items()}
 
     def cholesky(self, names: Names) -> dict[tuple[str, str], str]:
-        """(coefficient, the coefficient whose draw it loads on) to the parameter's name."""
-        distributions = self.distributions(names)
-        gaussian = [name for name, shape in distributions.items() if shape.endswith("normal")]
-        linked = gaussian if self.correlated is True else names.coefficients_of("correlated", self.correlated or [])
-        if others := [name for name in linked if name not in gaussian]:
-            raise InputError(
-                "invalid_field", f"model.correlated: '{others[0]}' is not a normal or lognormal coefficient."
-            )
+        """Name the free entries of the Cholesky factor, by (coefficient, the coefficient whose noise it loads on)."""
+        random = list(self.distributions(names))
+        correlated = self._correlated_coefficients(names)
         entries = {}
-        for position, name in enumerate(distributions):
-            if name not in linked:
-                entries[name, name] = f"{name}.sigma"
-            for other in list(distributions)[: position + 1]:
-                if name in linked and other in linked:
-                    entries[name, other] = f"{name}.chol.{other}"
+        for position, row in enumerate(random):
+            if row in correlated:
+                for column in random[: position + 1]:
+                    if column in correlated:
+                        entries[row, column] = f"{row}.chol.{column}"
+            else:
+                entries[row, row] = f"{row}.sigma"
         return entries
+
+    def _correlated_coefficients(self, names: Names) -> list[str]:
+        if not self.correlated:
+            return []
+        distributions = self.distributions(names)
+        gaussian = [name for name, distribution in distributions.items() if distribution.endswith("normal")]
+        if self.correlated is True:
+            return gaussian
+        listed = names.coefficients_of("correlated", self.correlated)
+        for name in listed:
+            if name not in gaussian:
+                raise InputError(
+                    "invalid_field", f"model.correlated: '{name}' is not a normal or lognormal coefficient."
+                )
+        return listed
 
     def locations(self, names: Names) -> list[str]:
         random = self.distributions(names)
@@ -106,11 +126,17 @@ class MixedLogitOptions(MnlOptions):
         return super().parameters(names) + list(self.cholesky(names).values())
 
     def _fixed_levels(self, names: Names) -> dict[str, float]:
-        pinned = super()._fixed_levels(names)
-        for name, shape in self.distributions(names).items():
-            if (mu := names.fixed.get(f"{name}.mu")) is not None:
-                pinned[name] = LOGNORMAL_SIGNS[shape] * math.exp(min(mu, 700)) if shape in LOGNORMAL_SIGNS else mu
-        return pinned
+        """A random coefficient with a fixed `mu` is pinned at its median."""
+        levels = super()._fixed_levels(names)
+        for name, distribution in self.distributions(names).items():
+            mu = names.fixed.get(f"{name}.mu")
+            if mu is None:
+                continue
+            if distribution in LOGNORMAL_SIGNS:
+                levels[name] = LOGNORMAL_SIGNS[distribution] * math.exp(min(mu, _LARGEST_EXPONENT))
+            else:
+                levels[name] = mu
+        return levels
 
 
 class LatentClassOptions(Options):
@@ -123,24 +149,32 @@ class LatentClassOptions(Options):
     """Coefficients common to all classes. Fixing `name.class1` takes that class out of the sharing."""
 
     def class_parameters(self, names: Names) -> list[list[str]]:
-        """For each coefficient, its parameter in each class."""
+        """Name each coefficient's parameter in each class, with a row for each coefficient."""
         shared = {*names.coefficients_of("shared", self.shared), *names.fixed}
-        own = {name: [f"{name}.class{n}" for n in range(1, self.classes + 1)] for name in names.coefficients}
-        return [
-            [name if name in shared and one not in names.fixed else one for one in row] for name, row in own.items()
-        ]
+        rows = []
+        for coefficient in names.coefficients:
+            row = [f"{coefficient}.class{number}" for number in range(1, self.classes + 1)]
+            if coefficient in shared:
+                row = [parameter if parameter in names.fixed else coefficient for parameter in row]
+            rows.append(row)
+        return rows
 
     def membership(self, names: Names) -> list[list[str]]:
-        """For each class but the first, its constant and a parameter per covariate."""
-        return [[f"class{n}.{name}" for name in ["constant", *names.covariates]] for n in range(2, self.classes + 1)]
+        """Name a constant and a parameter per covariate, with a row for each class but the first."""
+        columns = ["constant", *names.covariates]
+        return [[f"class{number}.{column}" for column in columns] for number in range(2, self.classes + 1)]
 
     def parameters(self, names: Names) -> list[str]:
         rows = self.class_parameters(names) + self.membership(names)
-        return list(dict.fromkeys(name for row in rows for name in row))
+        return list(dict.fromkeys(chain.from_iterable(rows)))
 
     def pinned(self, names: Names) -> dict[str, float]:
-        rows = zip(names.coefficients, self.class_parameters(names), strict=True)
-        return {name: names.fixed[row[0]] for name, row in rows if set(row) <= set(names.fixed)}
+        """A coefficient that is fixed in every class is pinned at its level in the first."""
+        levels = {}
+        for coefficient, row in zip(names.coefficients, self.class_parameters(names), strict=True):
+            if all(parameter in names.fixed for parameter in row):
+                levels[coefficient] = names.fixed[row[0]]
+        return levels
 
 
 class Support(Section):
@@ -150,7 +184,10 @@ class Support(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.bounds and (self.sign or self.bounds[0] >= self.bounds[1]):
+        if self.bounds is None:
+            return self
+        low, high = self.bounds
+        if self.sign or low >= high:
             raise ValueError("give either a sign, or bounds as [low, high].")
         return self
 
@@ -176,8 +213,10 @@ class LogitMixedOptions(Options):
         return list(combinations(self.supports(names), 2)) if self.correlated else []
 
     def shape_parameters(self, names: Names) -> list[str]:
-        own = [f"{name}.shape{n}" for n in range(1, self.order + 1) for name in self.supports(names)]
-        return own + [f"{second}.with.{first}" for first, second in self.pairs(names)]
+        random = self.supports(names)
+        marginal = [f"{name}.shape{number}" for number in range(1, self.order + 1) for name in random]
+        joint = [f"{second}.with.{first}" for first, second in self.pairs(names)]
+        return marginal + joint
 
     def parameters(self, names: Names) -> list[str]:
         random = self.supports(names)
