@@ -15,33 +15,51 @@ from flatbuffers.table import Table
 from .. import limits
 from ..errors import TooLargeError
 
-_FILLED_CELL = re.compile(rb'<c r="([A-Z]{2,3})[0-9]+"[^>/]*>')  # beyond column Z
+_GIB = 2**30
+
+# Arrow's headers are FlatBuffers tables, whose fields are numbered as in its Message.fbs.
+_MESSAGE_HEADER = 2
+_DICTIONARY_DATA = 1
+_BATCH_BUFFERS = 2
+_BATCH_COMPRESSION = 3
+_BUFFER = struct.Struct("<qq")  # A buffer is described by its offset in the message's body, and its length.
+
+# A sheet's XML names each cell by the letters of its column and the number of its row.
+_FILLED_COLUMN_PAST_Z = re.compile(rb'<c r="([A-Z]{2,3})[0-9]+"[^>/]*>')
+_CELL_ROW = re.compile(rb'<c r="[A-Z]+(?P<row>[0-9]{1,9})"')
 
 
 def check_bytes(size: int, limit: int | None = None) -> None:
-    if size > (limit := limit or limits.FILE_BYTES):
-        raise TooLargeError("too_large", f"Unpacked, the file is over {limit / 2**30:g} GiB.")
+    if limit is None:
+        limit = limits.FILE_BYTES
+    if size > limit:
+        raise TooLargeError("too_large", f"Unpacked, the file is over {limit / _GIB:g} GiB.")
 
 
-def check_cells(cells: int, limit: int | None = None) -> None:
-    if cells > (limit := limit or limits.TABLE_CELLS):
+def check_table_size(cells: int, limit: int | None = None) -> None:
+    if limit is None:
+        limit = limits.TABLE_CELLS
+    if cells > limit:
         raise TooLargeError("too_large", f"The table has over {limit:,} cells. Drop unused rows and columns.")
 
 
 def unzipped(content: bytes) -> bytes:
-    check_bytes(gzip.GzipFile(fileobj=io.BytesIO(content)).seek(limits.FILE_BYTES + 1))  # seeking keeps nothing
+    """Measure a gzip file by seeking through it, which keeps nothing in memory, and only then decompress it."""
+    size = gzip.GzipFile(fileobj=io.BytesIO(content)).seek(limits.FILE_BYTES + 1)
+    check_bytes(size)
     return gzip.decompress(content)
 
 
 def check_parquet(content: bytes) -> None:
-    described = pq.read_metadata(pa.BufferReader(content))
-    groups = [described.row_group(number) for number in range(described.num_row_groups)]
-    check_cells(sum(group.column(column).num_values for group in groups for column in range(group.num_columns)))
+    metadata = pq.read_metadata(pa.BufferReader(content))
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    cells = sum(group.column(column).num_values for group in groups for column in range(group.num_columns))
+    check_table_size(cells)
     check_bytes(sum(group.total_byte_size for group in groups))
 
 
 def checked_text(table: pl.DataFrame) -> pl.DataFrame:
-    """Many cells can share the bytes of one long text, until something copies them."""
+    """Measure each text column in full. Many cells can share the bytes of one text, until something copies them."""
     for column in table.select(pl.col(pl.String, pl.Categorical, pl.Enum)):
         lengths = column.str.len_bytes() if column.dtype == pl.String else column.cat.len_bytes()
         check_bytes(int(lengths.cast(pl.Int64).sum()))
@@ -49,35 +67,71 @@ def checked_text(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def check_arrow(stream: memoryview) -> None:
-    """Each compressed buffer begins with its full size. pyarrow does not tell where they are, so read its header."""
+    messages = pa.ipc.MessageReader.open_stream(pa.py_buffer(stream))  # pyright: ignore
+    check_bytes(sum(_decompressed_size(message) for message in messages))
+
+
+def _decompressed_size(message: Any) -> int:
+    """Each compressed buffer begins with its full size. pyarrow does not tell where they are, so read the header."""
+    if message.type == "schema":
+        return 0
+    header = message.metadata.to_pybytes()
+    (root_position,) = struct.unpack_from("<I", header)
+    batch = _subtable(Table(header, root_position), _MESSAGE_HEADER)
+    if message.type == "dictionary":
+        batch = _subtable(batch, _DICTIONARY_DATA)
+    if _subtable(batch, _BATCH_COMPRESSION) is None:
+        return 0
+    buffers = _field_offset(batch, _BATCH_BUFFERS)
+    start = batch.Vector(buffers)
+    end = start + _BUFFER.size * batch.VectorLen(buffers)
     size = 0
-    for message in pa.ipc.MessageReader.open_stream(pa.py_buffer(stream)):  # pyright: ignore
-        header = message.metadata.to_pybytes()
-        batch = _field(Table(header, struct.unpack_from("<I", header)[0]), 2)
-        batch = _field(batch, 1) if message.type == "dictionary" else batch
-        if message.type != "schema" and _field(batch, 3):
-            start, count = batch.Vector(_offset(batch, 2)), batch.VectorLen(_offset(batch, 2))
-            buffers = struct.iter_unpack("<qq", header[start : start + 16 * count])
-            size += sum(max(struct.unpack_from("<q", message.body, at)[0], 0) for at, length in buffers if length)
-    check_bytes(size)
+    for offset, length in _BUFFER.iter_unpack(header[start:end]):
+        if length != 0:
+            (full_size,) = struct.unpack_from("<q", message.body, offset)
+            size += max(full_size, 0)  # A buffer that was left uncompressed says -1.
+    return size
 
 
-def _offset(table: Any, field: int) -> int:
+def _field_offset(table: Any, field: int) -> int:
+    """Look a field up in the table's index, which has a header of 4 bytes and 2 for each field. An absent one is 0."""
     return table.Offset(4 + 2 * field)
 
 
-def _field(table: Any, field: int) -> Any:
-    return Table(table.Bytes, table.Indirect(table.Pos + at)) if (at := _offset(table, field)) else None
+def _subtable(table: Any, field: int) -> Any:
+    offset = _field_offset(table, field)
+    if offset == 0:
+        return None
+    return Table(table.Bytes, table.Indirect(table.Pos + offset))
 
 
 def check_workbook(content: bytes) -> None:
     """A sheet is read as a full rectangle, so one stray cell in its far corner can take all the memory there is."""
     archive = zipfile.ZipFile(io.BytesIO(content))
-    check_bytes(sum(member.file_size for member in archive.infolist()), limits.WORKBOOK_BYTES)
+    check_bytes(sum(member.file_size for member in archive.infolist()), limit=limits.WORKBOOK_BYTES)
     for name in archive.namelist():
         if name.startswith("xl/worksheets/") and name.endswith(".xml"):
             sheet = archive.read(name)
-            widest = max({b"Z", *_FILLED_CELL.findall(sheet)}, key=lambda letters: (len(letters), letters))
-            width = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(widest)))
-            last_row = re.match(rb'<c r="[A-Z]+([0-9]{1,9})"', sheet[sheet.rfind(b"<c ", 0, sheet.rfind(b"</c>")) :])
-            check_cells(width * int(last_row[1]) if last_row else 0, limits.SHEET_CELLS)
+            check_table_size(_sheet_width(sheet) * _sheet_height(sheet), limit=limits.SHEET_CELLS)
+
+
+def _sheet_width(sheet: bytes) -> int:
+    """Return the number of the last filled column. Every sheet is taken to reach column Z."""
+    columns = {b"Z", *_FILLED_COLUMN_PAST_Z.findall(sheet)}
+    return max(map(_column_number, columns))
+
+
+def _column_number(letters: bytes) -> int:
+    """Count A as 1, Z as 26 and AA as 27."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + (letter - ord("A") + 1)
+    return number
+
+
+def _sheet_height(sheet: bytes) -> int:
+    """Return the row of the last filled cell. Only a filled cell has a closing tag."""
+    end = sheet.rfind(b"</c>")
+    start = sheet.rfind(b"<c ", 0, end)
+    last_cell = _CELL_ROW.match(sheet[start:])
+    return int(last_cell["row"]) if last_cell else 0
