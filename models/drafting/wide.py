@@ -1,144 +1,153 @@
-"""In a wide table, a name such as `car_time` or `price2` joins an alternative and an attribute."""
+"""Guess the spec of a wide table from a reading of its header."""
 
-import re
-from collections import Counter, defaultdict
 from itertools import permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from ..data.columns import from_series
-from ..spec.labels import label_key, label_order
+from ..spec.labels import label_order
 from . import clues
-from .clues import Guess, expression, identifier, likeness, words
+from .clues import Guess, expression, identifier, words
+from .headers import AttributeColumns, HeaderReading, label_for, read_header
 
-Cells = dict[str, dict[str, str]]  # attribute to alternative to column
+_MOST_PERMUTED = 6  # Every order of this many codes is tried.
+_EXTREME = 20  # A value is extreme if it is over this many times the median.
+_MOST_EXTREME_SHARE = 0.01
 
-_SPLITS = [
-    re.compile(pattern)
-    for pattern in (
-        r"(?P<alternative>.+?)[-_. ]+(?P<attribute>.+)",
-        r"(?P<alternative>.+)[-_. ]+(?P<attribute>.+)",
-        r"(?P<attribute>.+)[-_. ]+(?P<alternative>.+)",
-        r"(?P<attribute>.+?)[-_. ]+(?P<alternative>.+)",
-        r"(?P<attribute>.*\D)(?P<alternative>\d+)",
-    )
-]
-_MOST_PERMUTED = 6
-_EXTREME = 20  # times the median
+
+class _Coding(NamedTuple):
+    codes: dict[str, Any]  # It maps an alternative to its label in the choice column.
+    is_guessed: bool  # Some alternative's name matched no label.
+    leftover_labels: list[Any]  # These stand for no alternative.
 
 
 def guess_wide(table: pl.DataFrame) -> Guess | None:
-    labels = {column.name: _labels(column) for column in table if 2 <= column.n_unique() <= 200}
-    numeric = [column.name for column in table if clues.is_numeric(column)]
-    options = [(choice, _cells(numeric, split, labels[choice])) for choice in labels for split in _SPLITS]
-
-    def merit(option: tuple[str, Cells]) -> tuple[int, ...]:
-        choice, cells = option
-        names = {name for columns in cells.values() for name in columns}
-        named = sum(_code(name, labels[choice]) is not None and not name.isdigit() for name in names)
-        known = sum(bool(clues.plain_name(attribute)) for attribute in cells)
-        return likeness(choice, clues.CHOICE) + 100 * (named > 1), known, sum(map(len, cells.values()))
-
-    choice, cells = max((option for option in options if option[1]), key=merit, default=("", {}))
-    if not (cells and merit((choice, cells))[0]):
+    reading = read_header(table)
+    if reading is None:
         return None
-    names = list(max(cells.values(), key=len))
-    available = _availability(table, names)
-    cells = {name: own for name, own in cells.items() if not set(own.values()) <= set(available.values())}
-    names = list(max(cells.values(), key=len, default=names))
-    guess = Guess({"choice": choice}, {"*": {}}, {choice, *available.values()})
-    _add_alternatives(guess, table, names, labels[choice], available)
-    if available:
-        guess.data["availability"] = {_named(name): expression(available[name]) for name in names if name in available}
-    _add_attributes(guess, table, cells, names)
-    if person := clues.find_person(table, table.columns, table.height):
-        guess.data["person"] = person
-        guess.used.add(person)
-    return guess
+    alternatives = _alternatives(reading.attributes)
+    availability = _availability(table, alternatives)
+    attributes = _with_plain_names(_without_availability(reading.attributes, availability))
+    if attributes:
+        alternatives = _alternatives(attributes)
+    coding = _match_codes(table, reading, alternatives, availability)
+    person = clues.find_person(table, table.columns, tasks=table.height)
+
+    data: dict[str, Any] = {"choice": reading.choice}
+    data["alternatives"] = {_spec_name(alternative): code for alternative, code in coding.codes.items()}
+    if coding.leftover_labels:
+        data["filter"] = f"{expression(reading.choice)} not in {coding.leftover_labels}"
+    if availability:
+        data["availability"] = _expressions({name: availability[name] for name in alternatives if name in availability})
+    data["attributes"] = {attribute: _expressions(columns) for attribute, columns in attributes.items()}
+
+    attribute_columns = [column for columns in attributes.values() for column in columns.values()]
+    used_columns = {reading.choice, *availability.values(), *attribute_columns}
+    if person:
+        data["person"] = person
+        used_columns.add(person)
+    notes = _notes(table, reading.choice, coding, attribute_columns)
+    return Guess(data, _utilities(alternatives, attributes), used_columns, notes)
 
 
-def _labels(column: pl.Series) -> list[Any]:
-    """The commonest first."""
-    return [label for label, _ in Counter(from_series(column.head(100_000)).cells()).most_common() if label is not None]
+def _spec_name(alternative: str) -> str:
+    return f"alt{alternative}" if alternative.isdigit() else identifier(alternative)
 
 
-def _code(name: str, labels: list[Any]) -> Any:
-    """The label that an alternative's name in the header stands for: `car` for `Car`, or 2 for `alt2`."""
-    keys = (identifier(name), *words(name)[-1:] * name[-1].isdigit())
-    return next((label for key in keys for label in labels if identifier(label_key(label)) == key), None)
+def _expressions(columns: dict[str, str]) -> dict[str, str]:
+    return {_spec_name(alternative): expression(column) for alternative, column in columns.items()}
 
 
-def _named(name: str) -> str:
-    return f"alt{name}" if name.isdigit() else identifier(name)
+def _alternatives(attributes: AttributeColumns) -> list[str]:
+    """Take the alternatives from the attribute that has the most."""
+    return list(max(attributes.values(), key=len))
 
 
-def _cells(columns: list[str], split: re.Pattern[str], labels: list[Any]) -> Cells:
-    cells: Cells = defaultdict(dict)
-    for column in columns:
-        if parts := split.fullmatch(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column.strip())):
-            cells[identifier(parts["attribute"])][identifier(parts["alternative"])] = column
-
-    def merit(attribute: str) -> tuple[int, bool, int]:
-        matched = sum(_code(name, labels) is not None for name in cells[attribute])
-        return matched, bool(clues.plain_name(attribute)), len(cells[attribute])
-
-    shared = [attribute for attribute, own in cells.items() if 2 <= len(own) <= len(labels) + 2]
-    if not shared:
-        return {}
-    names = [*cells[max(shared, key=merit)]]
-    names += [name for own in cells.values() for name in own if _code(name, labels) is not None and not name.isdigit()]
-    kept = {attribute: {name: own[name] for name in own if name in names} for attribute, own in cells.items()}
-    return {attribute: own for attribute, own in kept.items() if own}
+def _availability(table: pl.DataFrame, alternatives: list[str]) -> dict[str, str]:
+    """Map an alternative to the availability flag that has all the words of its name."""
+    flags = [column.name for column in table if clues.is_availability(column)]
+    return {name: flag for name in alternatives for flag in flags if set(words(name)) <= set(words(flag))}
 
 
-def _availability(table: pl.DataFrame, names: list[str]) -> dict[str, str]:
-    flags = [column.name for column in table if likeness(column.name, clues.AVAILABLE) and clues.is_flag(column)]
-    return {name: column for name in names for column in flags if set(words(name)) <= set(words(column))}
+def _without_availability(attributes: AttributeColumns, availability: dict[str, str]) -> AttributeColumns:
+    """Drop what only looks like an attribute, such as the `av` of `car_av` and `bus_av`."""
+    flags = set(availability.values())
+    return {attribute: columns for attribute, columns in attributes.items() if not set(columns.values()) <= flags}
 
 
-def _add_alternatives(
-    guess: Guess, table: pl.DataFrame, names: list[str], labels: list[Any], available: dict[str, str]
-) -> None:
-    choice = guess.data["choice"]
-    codes = {name: _code(name, labels) for name in names}
-    unmatched, spare = (
-        [name for name in names if codes[name] is None],
-        [one for one in labels if one not in codes.values()],
-    )
-    likely = sorted(spare[: len(unmatched)], key=label_order)
-    chosen = pl.Series([str(cell) for cell in from_series(table[choice]).cells()])
-
-    def conflicts(order: tuple[Any, ...]) -> float:
-        pairs = ((available[name], code) for name, code in zip(unmatched, order, strict=False) if name in available)
-        return sum(int(((chosen == str(code)) & (clues.numbers(table[column]) == 0)).sum()) for column, code in pairs)
-
-    best = min(permutations(likely), key=conflicts) if len(likely) <= _MOST_PERMUTED else likely
-    codes |= dict(zip(unmatched, [*best, *unmatched[len(best) :]], strict=True))
-    guess.data["alternatives"] = {_named(name): code for name, code in codes.items()}
-    if unmatched:
-        guess.notes["alternatives"] = (
-            f"The codes are a guess from the order of the columns. Check what '{choice}' means."
-        )
-    if left := spare[len(unmatched) :]:
-        guess.data["filter"] = f"{expression(choice)} not in {left}"
-        guess.notes["filter"] = "No columns were found for these choices. Drop them, or list them as alternatives."
-    if not all(name[-1].isdigit() or len(name) == 1 for name in names):
-        guess.utilities |= {_named(name): {f"asc_{_named(name)}": "1"} for name in names[1:]}
+def _with_plain_names(attributes: AttributeColumns) -> AttributeColumns:
+    """Rename an attribute such as `tt` to `time`, unless that name is taken."""
+    renamed = {}
+    for attribute, columns in attributes.items():
+        plain = clues.plain_name(attribute)
+        if plain is None or plain in attributes or plain in renamed:
+            renamed[attribute] = columns
+        else:
+            renamed[plain] = columns
+    return renamed
 
 
-def _add_attributes(guess: Guess, table: pl.DataFrame, cells: Cells, names: list[str]) -> None:
-    attributes, extreme = guess.data.setdefault("attributes", {}), []
-    for spelling, columns in cells.items():
-        name = plain if (plain := clues.plain_name(spelling)) and plain not in {*attributes, *cells} else spelling
-        attributes[name] = {_named(alternative): expression(column) for alternative, column in columns.items()}
-        for target in ["*"] if len(columns) == len(names) else attributes[name]:
-            guess.utilities.setdefault(target, {})[f"b_{name}"] = expression(name)
-        guess.used.update(columns.values())
-        for sizes in (clues.numbers(table[column]).abs() for column in columns.values()):
-            if (sizes > _EXTREME * (sizes.filter(sizes > 0).median() or 1)).sum() > 0.01 * len(sizes):  # pyright: ignore
-                extreme.append(sizes.name)
-    if extreme:
-        guess.notes["attributes"] = (
-            f"{' and '.join(extreme)}: many values are over {_EXTREME} times the usual. Are they real?"
-        )
+def _match_codes(
+    table: pl.DataFrame, reading: HeaderReading, alternatives: list[str], availability: dict[str, str]
+) -> _Coding:
+    """Match alternatives to labels by name. The rest take the commonest spare labels, in the order of the columns.
+
+    Another order wins if fewer people then chose an alternative that was unavailable.
+    """
+    codes = {alternative: label_for(alternative, reading.labels) for alternative in alternatives}
+    unmatched = [alternative for alternative in alternatives if codes[alternative] is None]
+    spare_labels = [label for label in reading.labels if label not in codes.values()]
+    chosen = pl.Series([str(cell) for cell in from_series(table[reading.choice]).cells()])
+
+    def unavailable_choices(labels: tuple[Any, ...]) -> int:
+        count = 0
+        for alternative, label in zip(unmatched, labels, strict=False):
+            if alternative in availability:
+                is_unavailable = clues.numbers(table[availability[alternative]]) == 0
+                count += int(((chosen == str(label)) & is_unavailable).sum())
+        return count
+
+    guessed_labels = sorted(spare_labels[: len(unmatched)], key=label_order)
+    if len(guessed_labels) <= _MOST_PERMUTED:
+        guessed_labels = min(permutations(guessed_labels), key=unavailable_choices)
+    guessed = dict(zip(unmatched, guessed_labels, strict=False))
+    for alternative in unmatched:
+        codes[alternative] = guessed.get(alternative, alternative)  # With no label left, a name is its own code.
+    return _Coding(codes, is_guessed=bool(unmatched), leftover_labels=spare_labels[len(unmatched) :])
+
+
+def _utilities(alternatives: list[str], attributes: AttributeColumns) -> dict[str, dict[str, str]]:
+    """Give each attribute one coefficient, and each alternative but the first a constant, unless they are positions."""
+    utilities: dict[str, dict[str, str]] = {"*": {}}
+    are_positions = all(name[-1].isdigit() or len(name) == 1 for name in alternatives)  # They are like `alt2` or `b`.
+    if not are_positions:
+        for name in map(_spec_name, alternatives[1:]):
+            utilities[name] = {f"asc_{name}": "1"}
+    for attribute, columns in attributes.items():
+        is_generic = len(columns) == len(alternatives)
+        targets = ["*"] if is_generic else [_spec_name(alternative) for alternative in columns]
+        for target in targets:
+            terms = utilities.setdefault(target, {})
+            terms[f"b_{attribute}"] = expression(attribute)
+    return utilities
+
+
+def _notes(table: pl.DataFrame, choice: str, coding: _Coding, attribute_columns: list[str]) -> dict[str, str]:
+    notes = {}
+    if coding.is_guessed:
+        notes["alternatives"] = f"The codes are a guess from the order of the columns. Check what '{choice}' means."
+    if coding.leftover_labels:
+        notes["filter"] = "No columns were found for these choices. Drop them, or list them as alternatives."
+    extreme_columns = " and ".join(name for name in attribute_columns if _has_many_extremes(table[name]))
+    if extreme_columns:
+        notes["attributes"] = f"{extreme_columns}: many values are over {_EXTREME} times the usual. Are they real?"
+    return notes
+
+
+def _has_many_extremes(column: pl.Series) -> bool:
+    sizes = clues.numbers(column).abs()
+    median: Any = sizes.filter(sizes > 0).median()
+    if median is None:
+        return False
+    return (sizes > _EXTREME * median).sum() > _MOST_EXTREME_SHARE * len(sizes)
