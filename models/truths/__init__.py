@@ -1,1 +1,1 @@
-"""Generated surveys whose true tastes are known."""
+"""Generate surveys whose true tastes are known."""
