@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from ..models.data.columns import as_frame, loaded
+from ..models.data.sources import as_frame, loaded
 
 Frames = Literal["pandas", "polars"]
 Table = Any  # It is a pandas or polars frame, a list of rows, a file's path, or a dataset's id

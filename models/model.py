@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .data.columns import loaded
+from .data.sources import loaded
 from .display.frames import parameters_frame
 from .display.text import Html, Text, summary
 from .errors import warn_of
@@ -114,6 +114,9 @@ class Model:
         from .report.model_report import model_report  # Matplotlib is slow to import.
 
         return Html(model_report(self.engine, Focus.read(options), title))
+
+    def with_manifest(self, manifest: Manifest) -> "Model":
+        return Model(manifest, self.graph, self.engine.replicates, self.engine.training_table)
 
     def files(self) -> dict[str, bytes]:
         """Return the content of each file of the stored model, by name."""

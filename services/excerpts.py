@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from ..models.data.columns import Source, from_series
+from ..models.data.columns import from_series
+from ..models.data.sources import Source
 
 # Where the rows have been regrouped, this column holds each one's place in the user's table.
 POSITION = "tastemix:position"

@@ -77,10 +77,8 @@ class Registry:
     def load(self, version: Version, training_table: Callable[[], Any]) -> Model:
         return Model.from_files(lambda name: self._files.get(f"{version.folder}/{name}"), training_table)
 
-    def store(self, folder: str, model: Model, manifest: Manifest) -> None:
-        """Write a model's files, with `manifest` in place of its own."""
-        files = model.files() | {MANIFEST_FILE: manifest.model_dump_json().encode()}
-        for name, content in files.items():
+    def store(self, folder: str, model: Model) -> None:
+        for name, content in model.files().items():
             self._files.put(f"{folder}/{name}", content)
 
     def register(self, session: Session, name: str, folder: str, manifest: Manifest) -> str:

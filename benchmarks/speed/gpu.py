@@ -24,11 +24,11 @@ KERNELS = ("blocked", "fused")
 
 
 def plain_autograd(
-    base: Tensor, loadings: Tensor, draws: Tensor, log_weights: Tensor | None, available: Tensor
+    base: Tensor, loadings: Tensor, factors: Tensor, log_weights: Tensor | None, available: Tensor
 ) -> Tensor:
     """The likelihood as it is written on paper."""
     codes = torch.arange(base.shape[2], device=base.device).expand(base.shape)
-    return plain_log_likelihood(Logit(), base, loadings, draws, log_weights, available, codes)
+    return plain_log_likelihood(Logit(), base, loadings, factors, log_weights, available, codes)
 
 
 def seconds(work: Callable[[], object], kernel: str) -> float:

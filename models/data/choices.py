@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .grid import Grid
 from .inputs import Input, Inputs
-from .tasks import Grid, Tasks, check_cells
+from .tasks import Tasks, check_array_size
 
 
 class InputValues(NamedTuple):
@@ -57,7 +58,7 @@ class Choices:
 def read_choices(grid: Grid, inputs: Inputs) -> Choices:
     """Read what the model needs, and report bad values. Call it inside `problems.together()` to hear of them all."""
     tasks = grid.tasks
-    check_cells(grid.available.size * len(inputs.attributes))
+    check_array_size(grid.available.size * len(inputs.attributes))
     needs = inputs.needs(grid)  # The two loops below take its items in turn.
 
     # The shape is [N,J,A], but each attribute lies in one piece in memory.

@@ -1,9 +1,8 @@
-"""Read a column of any kind of table, as numbers or as labels."""
+"""Read one column of cells, as numbers or as labels."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,7 +94,7 @@ def from_series(series: pl.Series) -> Column:
     return _from_text(series)
 
 
-def _from_cells(cells: Sequence[Any]) -> Column:
+def from_cells(cells: Sequence[Any]) -> Column:
     kinds = set(map(type, cells))
     try:
         if kinds <= {int}:
@@ -108,11 +107,11 @@ def _from_cells(cells: Sequence[Any]) -> Column:
     return _from_text(pl.Series(texts, dtype=pl.String))
 
 
-def _from_pandas(series: Any) -> Column:
+def from_pandas(series: Any) -> Column:
     holds_numpy_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
     if holds_numpy_numbers:
         return from_series(pl.Series(series.to_numpy()))
-    return _from_cells(series.astype(object).where(series.notna(), None).tolist())
+    return from_cells(series.astype(object).where(series.notna(), None).tolist())
 
 
 def _from_text(series: pl.Series) -> Column:
@@ -124,43 +123,3 @@ def _from_text(series: pl.Series) -> Column:
     codes = cells.replace_strict(spellings, code_of_spelling, return_dtype=pl.Int64).to_numpy()
     texts = tidied.drop_nulls().unique().sort().to_list()
     return Column(codes, texts)
-
-
-class Source(NamedTuple):
-    """A source is a table whose columns are converted only when something reads them."""
-
-    names: list[str]
-    length: int
-    read: Callable[[str], Column]
-    positions: np.ndarray | None = None  # If it is only a part of the user's table, these are its rows in that table.
-
-
-def loaded(table: Any) -> Any:
-    """Read the file if `table` is a path. Return any other table as it is."""
-    if not isinstance(table, str | Path):
-        return table
-    from ..files.reading import read_table  # Its libraries take 40 MB.
-
-    return read_table(table)
-
-
-def open_source(table: Any) -> Source:
-    """Open a polars frame, a pandas frame, a list of rows, or the path of a file."""
-    table = loaded(table)
-    if isinstance(table, Source):
-        return table
-    if isinstance(table, pl.DataFrame):
-        return Source(table.columns, table.height, lambda name: from_series(table[name]))
-    if hasattr(table, "iloc"):  # This tells a pandas frame without importing pandas.
-        names = [str(name) for name in table.columns]
-        return Source(names, len(table), lambda name: _from_pandas(table.iloc[:, names.index(name)]))
-    if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):
-        names = list(dict.fromkeys(name for row in table for name in row))
-        return Source(names, len(table), lambda name: _from_cells([row.get(name) for row in table]))
-    raise InputError("unreadable_table", "Give a polars or pandas frame, a list of rows, or the path of a file.")
-
-
-def as_frame(table: Any) -> pl.DataFrame:
-    """Return any table as a polars frame, with the cells that a model would read from it."""
-    source = open_source(table)
-    return pl.DataFrame({name: source.read(name).series() for name in source.names})

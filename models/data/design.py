@@ -10,12 +10,13 @@ import numpy as np
 
 from .. import limits
 from ..errors import InputError, TooLargeError, suggest
-from ..spec.expressions import Array, Category, Expression, flag, parse, uses_through
+from ..spec.conditions import Array, flag
+from ..spec.expressions import Category, Expression, parse, uses_through
 from ..spec.labels import label_key
 from ..spec.spec import Spec
 from .choices import Choices
 from .inputs import IMPOSSIBLE_CODE, Input, Inputs
-from .tasks import Mask, Tasks, check_cells
+from .tasks import Mask, Tasks, check_array_size
 
 _NUMBERS_PER_BLOCK = 2**17  # A block of this size stays in the processor's cache.
 _MOST_TERMS_COUNTED = 16  # Blocks shrink no further for more terms than this.
@@ -59,7 +60,7 @@ class Design:
                         readers.setdefault(use.name, []).append((coefficient, part.target))
         return readers
 
-    def terms(self, scope: "Arrays", codes: Array, available: Array) -> Array:
+    def terms(self, scope: "ArrayScope", codes: Array, available: Array) -> Array:
         """Return the terms, [N,J,K]. A term is 0 wherever it does not apply, whatever its expression gives there."""
         xp = scope.xp
         zero = xp.asarray(0.0, dtype=xp.float64)
@@ -80,19 +81,19 @@ class Design:
         dummies = flag(xp, values == codes, values)
         return xp.where(is_number, values, dummies)
 
-    def scope(self, choices: Choices) -> "Arrays":
-        return Arrays(np, self, choices.attributes, choices.context)
+    def scope(self, choices: Choices) -> "ArrayScope":
+        return ArrayScope(np, self, choices.attributes, choices.context)
 
     def checked_terms(self, choices: Choices) -> np.ndarray:
         """Return the terms of real tasks, [N,J,K]. Raise one error for all the terms that are not finite."""
         task_count, slot_count = choices.available.shape
         term_count = len(self.coefficients)
-        check_cells(task_count * slot_count * term_count)
+        check_array_size(task_count * slot_count * term_count)
         terms: np.ndarray = np.empty((task_count, slot_count, term_count))
         tasks_per_block = max(_NUMBERS_PER_BLOCK // slot_count // min(term_count, _MOST_TERMS_COUNTED), 1)
         for start in range(0, task_count, tasks_per_block):
             block = slice(start, start + tasks_per_block)
-            scope = Arrays(np, self, choices.attributes[block], choices.context[block])
+            scope = ArrayScope(np, self, choices.attributes[block], choices.context[block])
             with np.errstate(all="ignore"):
                 terms[block] = self.terms(scope, choices.codes[block], choices.available[block])
         if not np.isfinite(terms).all():
@@ -155,7 +156,7 @@ def _covariates_by_name(inputs: Inputs) -> dict[str, _Covariate]:
     return covariates
 
 
-class Arrays:
+class ArrayScope:
     """The model's input arrays serve as a scope for expressions. A nudge reaches arithmetic, never comparisons."""
 
     def __init__(self, xp: Any, design: Design, attributes: Array, context: Array, nudge: Array = None) -> None:

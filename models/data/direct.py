@@ -3,7 +3,8 @@
 import math
 from typing import Any, Protocol
 
-from ..spec.expressions import Array, flag, parse
+from ..spec.conditions import Array, flag
+from ..spec.expressions import parse
 from ..spec.labels import label_key, to_number
 from .inputs import Input
 

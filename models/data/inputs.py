@@ -10,8 +10,8 @@ from ..errors import some
 from ..spec.expressions import quote
 from ..spec.labels import label_key
 from ..spec.spec import EVERY
+from .grid import Grid
 from .table import Table
-from .tasks import Grid
 
 IMPOSSIBLE_CODE = -2  # No cell holds it, whereas -1 is the code of a label that is not listed.
 _USUAL_MARGIN = 0.5  # The usual range passes the training range by this share of its width, on each side.

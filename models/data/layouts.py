@@ -13,8 +13,9 @@ from ..spec.data import DataSpec
 from ..spec.expressions import quote
 from ..spec.labels import distinct_labels, label_key
 from .counting import firsts, ranked
+from .grid import Grid, View
 from .table import Table
-from .tasks import Grid, Tasks, View, check_cells, labels_present, rank_ids
+from .tasks import Tasks, check_array_size, labels_present, rank_ids
 
 
 def lay_out(whole: Table, data: DataSpec, known: list[str] | None, with_choices: bool) -> Grid:
@@ -210,7 +211,7 @@ def _check_size(tasks: int, alternatives: int) -> None:
             "too_large",
             f"A task has {alternatives:,} alternatives; the limit is {limits.ALTERNATIVES:,}. Check the task column.",
         )
-    check_cells(tasks * alternatives)
+    check_array_size(tasks * alternatives)
 
 
 def check_availability(grid: Grid) -> None:

@@ -13,8 +13,9 @@ import numpy as np
 from ..errors import Problem, some, suggest
 from ..spec.expressions import parse, quote, uses_through
 from ..spec.labels import column_key, label_key
-from .columns import Column, Labels, open_source
+from .columns import Column, Labels
 from .problems import Problems
+from .sources import open_source
 
 _CHARACTERS_SHOWN = 40  # A message quotes this much of a bad cell.
 

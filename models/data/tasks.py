@@ -1,17 +1,15 @@
-"""Read values from a table's rows into its tasks, and into the grid of tasks by alternatives."""
+"""Read values and ids from a table's rows into its tasks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from .. import limits
-from ..errors import InputError, TooLargeError, some, suggest
+from ..errors import TooLargeError, some
 from ..spec.data import DataSpec
-from ..spec.labels import label_key
 from .counting import ranks
 from .table import Table
 
@@ -19,14 +17,6 @@ IDS_SHOWN = 5  # A message gives this many ids as examples.
 
 Mask = Any  # A mask is a boolean array. NumPy types `any(axis=...)` too loosely for `np.ndarray`.
 Reader = Callable[[Table, np.ndarray], np.ndarray]  # Given a table and its needed rows, it returns a number per row.
-
-
-class View(NamedTuple):
-    """A view holds rows of a table, with the task and the slot of the cell that each row fills."""
-
-    table: Table
-    tasks: np.ndarray
-    slots: np.ndarray | int
 
 
 @dataclass
@@ -109,63 +99,6 @@ class Tasks:
         return self.one_per_task(rank_ids(self.table, columns), what)
 
 
-@dataclass
-class Grid:
-    """The grid says which alternative is in each slot of each task, and which row holds its values."""
-
-    tasks: Tasks
-    names: list[str]
-    alternative: np.ndarray  # [N,J] It holds positions in `names`, and -1 in a slot that the task does not fill.
-    available: np.ndarray  # [N,J]
-    chosen: np.ndarray | None  # [N] It holds slots.
-    views: list[View]
-    added: np.ndarray  # [N,J] It is true for an outside option that has no row of its own.
-    like: dict[str, str] = field(default_factory=dict)  # It maps a new alternative to the one whose utility it has.
-
-    def code_of(self, name: str, asked_in: str) -> int:
-        """Return an alternative's position in `names`. `asked_in` is the field to blame if it has none."""
-        keys = [label_key(known) for known in self.names]
-        if label_key(name) not in keys:
-            detail = f"{asked_in}: '{name}' is not an alternative. {suggest(name, self.names)}"
-            raise InputError("unknown_alternative", detail)
-        return keys.index(label_key(name))
-
-    def by_alternative(self, cells: np.ndarray, tasks: Any = slice(None)) -> np.ndarray:
-        """Sum a value per cell of these tasks by alternative, in the order of `names`."""
-        bins = self.alternative[tasks].ravel() + 1  # Bin 0 takes the slots that are not filled.
-        sums = np.bincount(bins, weights=cells.ravel(), minlength=len(self.names) + 1)
-        return sums[1:]
-
-    def read(self, reader: Reader, needed: np.ndarray, what: str) -> np.ndarray:
-        """Read one attribute of every alternative, [N,J]. Only the `needed` cells must have a value."""
-        values = np.zeros(needed.shape)
-        flat_values = values.ravel()  # It shares the memory of `values`.
-        flat_needed = needed.ravel()
-        for view, cells in zip(self.views, self._flat_cells, strict=True):
-            flat_values[cells] = reader(view.table, flat_needed[cells])
-
-        # An outside option with no row of its own borrows the value that the task's rows share.
-        borrows = needed & self.added
-        if borrows.any():
-            shared = self.tasks.read(reader, borrows.any(axis=1), f"{what}, which the outside option needs,")  # [N]
-            values += borrows * shared[:, None]
-        return values
-
-    @cached_property
-    def _flat_cells(self) -> list[np.ndarray | slice]:
-        """Return each view's positions in the flattened grid."""
-        slots_per_task = self.available.shape[1]
-        return [_slice_if_even(view.tasks * slots_per_task + view.slots) for view in self.views]
-
-
-def _slice_if_even(positions: np.ndarray) -> np.ndarray | slice:
-    """Most tables fill the grid at even steps, and a slice is quicker to copy through than a list of positions."""
-    steps = np.diff(positions)
-    if len(steps) > 0 and steps[0] > 0 and (steps == steps[0]).all():
-        return slice(positions[0], positions[-1] + 1, steps[0])
-    return positions
-
-
 def rank_ids(table: Table, columns: list[str], *, allow_empty: bool = False) -> np.ndarray:
     """Number the rows' ids from 0, in order of id. An id may span several columns, of which the first sorts first.
 
@@ -186,7 +119,7 @@ def labels_present(table: Table, column: str, needed: np.ndarray | bool = True) 
     return [labels.names[code] for code in np.flatnonzero(counts)]
 
 
-def check_cells(cells: int) -> None:
+def check_array_size(cells: int) -> None:
     """Refuse an array of this many numbers before it is allocated, if it is too large."""
     if cells > limits.CELLS:
         raise TooLargeError("too_large", f"Tasks x alternatives x terms is over the limit of {limits.CELLS:,}.")

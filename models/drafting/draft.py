@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from ..data.columns import as_frame
+from ..data.sources import as_frame
 from ..errors import InputError
 from . import clues
 from .clues import Guess

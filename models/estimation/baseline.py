@@ -54,7 +54,7 @@ def find_start(training: Training, link: Link, panel: Panel, progress: Progress)
 
 
 def _means_and_spreads(mixed: MixedLogit, theta: np.ndarray, coefficients: list[str]) -> Baseline:
-    estimates = dict(zip(mixed.names, theta, strict=True))
+    estimates = dict(zip(mixed.parameter_names, theta, strict=True))
     return Baseline(
         mean=np.array([estimates[name] for name in mixed.location_names.values()]),
         sd=np.array([abs(estimates.get(f"{name}.sigma", 0)) for name in coefficients]),

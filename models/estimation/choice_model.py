@@ -39,5 +39,5 @@ class ChoiceModel(nn.Module, Generic[F]):
     def numbers_per_cell(self, draws: int) -> int:
         """Estimate how many numbers the likelihood holds for each alternative of a task, beyond its terms."""
         if self.link.is_logit:
-            return self.family.width
-        return self.family.width + _PLAIN_COPIES * draws
+            return self.family.numbers_per_cell
+        return self.family.numbers_per_cell + _PLAIN_COPIES * draws

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from ..data.columns import loaded
+from ..data.sources import loaded
 from ..display.progress import Listener
 from ..errors import InputError, warn_of
 from ..families.catalogue import FAMILIES
-from ..families.parts.network import NeuralFamily
+from ..families.neural import NeuralFamily
 from ..kernel.gpu import find_gpu
 from ..kernel.panel import Panel
 from ..links.catalogue import link_for

@@ -42,9 +42,9 @@ def log_likelihoods(model: ChoiceModel, panel: Panel, draw_count: int, seed: int
 
 @torch.no_grad()
 def marginals(model: ChoiceModel, panel: Panel, draw_count: int, seed: int) -> Marginals:
-    tasks = np.empty(panel.choices, int)
-    log_chosen = np.empty(panel.choices, float)
-    likeliest_slot = np.empty(panel.choices, int)
+    tasks = np.empty(panel.task_count, int)
+    log_chosen = np.empty(panel.task_count, float)
+    likeliest_slot = np.empty(panel.task_count, int)
     start = 0
     for block, noise in _blocks(model, panel, draw_count, seed, holds_utilities=True):
         utility = model.family(block.batch, noise)
@@ -68,10 +68,10 @@ def _blocks(
 ) -> Iterator[tuple[Block, Tensor]]:
     """Yield each block with its noise. Blocks are smaller for a caller that holds the utilities of every draw."""
     family = model.family
-    if not family.noise:
+    if not family.noise_kinds:
         draw_count = 1
-    draws = Draws(family.noise, draw_count, panel.units, (seed, _FRESH_STREAM), panel.device)
-    per_person = 2 * (draws.dimensions + family.draw_width) * draw_count
+    draws = Draws(family.noise_kinds, draw_count, panel.people_in_table, (seed, _FRESH_STREAM), panel.device)
+    per_person = 2 * (draws.dimensions + family.numbers_per_draw) * draw_count
     per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(draw_count)
     if holds_utilities:
         per_cell += draw_count
@@ -80,7 +80,7 @@ def _blocks(
 
 
 def _precision(family: Family, block: Block) -> torch.dtype:
-    return torch.float32 if family.noise else block.batch.terms.dtype
+    return torch.float32 if family.noise_kinds else block.batch.terms.dtype
 
 
 def _adjusted_utilities(link: Link, utility: Utility, batch: Batch) -> Tensor:

@@ -28,7 +28,7 @@ def measure(
     chosen = choices.grid.alternative[tasks, training.chosen[tasks]]
     predicted = choices.grid.alternative[tasks, likeliest_slot]
     null_log_likelihood = -weight @ np.log(choices.available[tasks].sum(axis=1))
-    has_one_choice_each = panel.people == panel.choices  # The panel and marginal likelihoods are then the same.
+    has_one_choice_each = panel.people == panel.task_count  # The panel and marginal likelihoods are then the same.
     deviance = -2 * log_likelihood / panel.weight_scale
     return Metrics(
         choices=len(tasks),

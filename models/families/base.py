@@ -17,7 +17,7 @@ class Utility(NamedTuple):
     loadings: Tensor  # [P,M,F]
     factors: Tensor  # [B,F,R]
     log_weights: Tensor | None = None  # [B,R], normalised; None where draws weigh the same
-    described: dict[str, Tensor] | None = None  # The exported graph has these as further outputs.
+    extra_outputs: dict[str, Tensor] | None = None  # The exported graph has these as further outputs.
 
 
 class Coefficients(NamedTuple):
@@ -33,14 +33,14 @@ class Coefficients(NamedTuple):
         """Return coefficients with no random part: one draw of one factor, which is 0."""
         return Coefficients(centre, spread=centre.new_zeros(1, centre.shape[1], 1), factors=centre.new_zeros(1, 1, 1))
 
-    def utility(self, terms: Tensor, **described: Tensor) -> Utility:
+    def utility(self, terms: Tensor, **extra_outputs: Tensor) -> Utility:
         """Return V = terms @ beta, for terms [P,M,K]."""
         return Utility(
             base=(terms @ self.centre.unsqueeze(2)).squeeze(2),
             loadings=terms @ self.spread,
             factors=self.factors,
             log_weights=self.log_weights,
-            described=described | {"coefficient_base": self.centre, "coefficient_loadings": self.spread},
+            extra_outputs=extra_outputs | {"coefficient_base": self.centre, "coefficient_loadings": self.spread},
         )
 
 
@@ -57,8 +57,8 @@ class Family(nn.Module):
     is_separable = True  # Each utility depends only on its own alternative.
     learns_shape = False  # A distribution of tastes can take any shape, with several peaks.
     is_linear = True  # The coefficients are all there is to say about tastes.
-    width = 1  # It holds about this many numbers per cell, beyond the terms.
-    draw_width = 0  # It holds about this many numbers per draw, beyond the noise.
+    numbers_per_cell = 1  # It holds about this many numbers per cell, beyond the terms.
+    numbers_per_draw = 0  # It holds about this many numbers per draw, beyond the noise.
 
     def __init__(self) -> None:
         super().__init__()
@@ -68,7 +68,7 @@ class Family(nn.Module):
         self.safe_denominators: set[str] = set()  # A ratio over one of these random coefficients keeps its mean.
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
         """The kind of each of the S rows of noise that `forward` takes. It may differ in training mode."""
         return ()
 

@@ -9,9 +9,9 @@ from .mapl import Mapl
 from .mdn_logit import MdnLogit
 from .mixed_logit import MixedLogit
 from .mnl import Mnl
+from .neural import NeuralFamily
 from .neural_net import NeuralNet
 from .parametric import ParametricFamily
-from .parts.network import NeuralFamily
 from .tastenet import Tastenet
 
 FAMILIES: dict[str, Callable[..., ParametricFamily | NeuralFamily]] = {

@@ -24,7 +24,7 @@ class Hybrid(MdnLogit):
         super().__init__(options, names, training, baseline)
         inputs = NetworkInputs.of(training)
         self.residual = Residual(options, inputs, self.factor_count, scaling=options.residual == "scaling")
-        self.width = self.residual.width
+        self.numbers_per_cell = self.residual.numbers_per_cell
         self.mixture_shapes = {}  # Its coefficients are not its marginal utilities, so their mixtures are not shown.
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:

@@ -33,13 +33,13 @@ class LatentClass(ParametricFamily):
         self.nonrandom = set(names.coefficients)
 
         beta_names = options.class_parameters(names)  # [K,C]
-        self.beta_parameters = positions(chain.from_iterable(beta_names), among=self.names)
+        self.beta_parameters = positions(chain.from_iterable(beta_names), among=self.parameter_names)
         self.identity = constant(np.eye(self.coefficient_count)[None])  # [1,K,K]
         for by_class, mean, scale in zip(beta_names, baseline.mean, training.term_scale, strict=True):
             self._start_coefficient(by_class, mean, unit=1 / scale)
 
         membership_names = options.membership(names)  # [C-1,1+Z]
-        self.membership_parameters = positions(chain.from_iterable(membership_names), among=self.names)
+        self.membership_parameters = positions(chain.from_iterable(membership_names), among=self.parameter_names)
         self.later_classes = constant(np.eye(self.classes)[1:])  # [C-1,C]
         for class_names in membership_names:
             gamma_names = class_names[1:]

@@ -36,15 +36,15 @@ class LogitMixed(ParametricFamily):
         supports = options.supports(names)
         random = list(supports)  # [F]
         self.factor_count = len(random)
-        self.draw_width = self.factor_count * (options.order + _WORKING_NUMBERS)
+        self.numbers_per_draw = self.factor_count * (options.order + _WORKING_NUMBERS)
 
         plain = [name for name in names.coefficients if name not in supports]
         self.nonrandom = set(plain)
-        self.plain_parameters = positions(plain, among=self.names)
+        self.plain_parameters = positions(plain, among=self.parameter_names)
         self.plain_targets = one_hot(plain, among=names.coefficients)  # [K-F,K]
 
         alpha_names = options.shape_parameters(names)
-        self.alpha_parameters = positions(alpha_names, among=self.names)
+        self.alpha_parameters = positions(alpha_names, among=self.parameter_names)
         self.may_diverge = set(alpha_names)
         correlated_pairs = options.pairs(names)
         self.first_of_pair = positions([first for first, _ in correlated_pairs], among=random)
@@ -69,7 +69,7 @@ class LogitMixed(ParametricFamily):
         self.half_widths = constant((factor_targets * half_widths).T[None])  # [1,K,F]
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
         return ("uniform",) * self.factor_count
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:

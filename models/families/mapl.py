@@ -15,9 +15,10 @@ from ..spec.options.neural import MaplOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
 from .base import Baseline, Utility
+from .neural import NeuralFamily
 from .parts.alternative_network import AlternativeNetwork, LinearScores, NetworkInputs, RegretNetwork
 from .parts.mapl_factors import distribution_for
-from .parts.network import NUMBERS_PER_NEURON, NeuralFamily
+from .parts.network import NUMBERS_PER_NEURON
 
 _SMALLEST_SPREAD = 0.3  # A term that loads on a factor starts with at least this spread, in utility.
 
@@ -34,10 +35,10 @@ class Mapl(NeuralFamily):
         self.learns_shape = self.distribution.learns_shape
 
         factor_count = self.distribution.factor_count
-        self.draw_width = factor_count
-        self.width = NUMBERS_PER_NEURON * max([*options.hidden, factor_count])
+        self.numbers_per_draw = factor_count
+        self.numbers_per_cell = NUMBERS_PER_NEURON * max([*options.hidden, factor_count])
         if uses_regret:
-            self.width *= training.terms.shape[1]  # The network runs once for each pair of alternatives.
+            self.numbers_per_cell *= training.terms.shape[1]  # The network runs once for each pair of alternatives.
 
         start_loadings = self._start_loadings(baseline.sd, training.term_scale)
         self.linear = LinearScores(training.term_scale, start=np.column_stack([baseline.mean, start_loadings]))
@@ -57,8 +58,8 @@ class Mapl(NeuralFamily):
         return loadings
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
-        return self.distribution.noise
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
+        return self.distribution.noise_kinds
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
         scores = self.linear(batch)  # [P,M,1+F]

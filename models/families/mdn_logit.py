@@ -20,8 +20,8 @@ from ..training.prepare import Training
 from .base import Baseline, Coefficients, Utility
 from .parts.mixture import NormalMixture, standard_components
 from .parts.network import CovariateNetwork
-from .parts.taste_network import TasteNetwork
 from .parts.tensors import constant, with_sign
+from .taste_network import TasteNetwork
 
 _LOGNORMAL_SHAPES: dict[str | None, str] = {"negative": "negative_lognormal", "positive": "lognormal"}
 _SMALLEST_SPREAD = 0.3  # A coefficient starts with a spread of at least this many of its units.
@@ -69,7 +69,7 @@ class MdnLogit(TasteNetwork):
         return self.training and self.options.sampler == "gumbel_softmax"
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
         """Uniform rows pick the components, and normal rows the values within them."""
         components_drawn = self.options.components if self._uses_gumbel_softmax else 1
         uniform_rows = self.weight_sets * components_drawn
@@ -79,8 +79,8 @@ class MdnLogit(TasteNetwork):
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
         mixture = self._mixture(batch.covariates)
         beta = self._draw_coefficients(mixture, noise)
-        described = {} if self.training else self._describe(mixture)
-        return beta.utility(batch.terms, **described)
+        extra_outputs = {} if self.training else self._describe(mixture)
+        return beta.utility(batch.terms, **extra_outputs)
 
     def _mixture(self, covariates: Tensor) -> NormalMixture:
         """Return the distribution of v given z."""
@@ -90,7 +90,7 @@ class MdnLogit(TasteNetwork):
         return mixture
 
     def _draw_coefficients(self, mixture: NormalMixture, noise: Tensor) -> Coefficients:
-        uniform, normal = noise.split([self.noise.count("uniform"), self.noise.count("normal")], dim=1)
+        uniform, normal = noise.split([self.noise_kinds.count("uniform"), self.noise_kinds.count("normal")], dim=1)
         if self._uses_gumbel_softmax:
             factors, log_weights = mixture.blend(uniform, normal, self.options.temperature)
         elif self.training:

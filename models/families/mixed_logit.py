@@ -46,15 +46,15 @@ class MixedLogit(Mnl):
         self.lognormal_sign = constant([[LOGNORMAL_SIGNS.get(kind, 0.0)] for kind in distributions])  # [F,1]
         self.has_lognormal = any(kind in LOGNORMAL_SIGNS for kind in distributions)
         if self.has_lognormal or self.cost:
-            self.draw_width = _NUMBERS_PER_FACTOR * len(random)
+            self.numbers_per_draw = _NUMBERS_PER_FACTOR * len(random)
 
         # An entry of L that has no parameter reads the first one, and the mask then makes it 0.
         self.cholesky_names = options.cholesky(names)  # It maps a row and a column to their parameter.
         entries = list(product(random, random))
-        entry_names = [self.cholesky_names.get(entry, self.names[0]) for entry in entries]
-        self.cholesky_parameters = positions(entry_names, among=self.names)
+        entry_names = [self.cholesky_names.get(entry, self.parameter_names[0]) for entry in entries]
+        self.cholesky_parameters = positions(entry_names, among=self.parameter_names)
         self.cholesky_mask = constant([entry in self.cholesky_names for entry in entries])
-        self.correlated = [name for name in random if f"{name}.sigma" not in self.names]
+        self.correlated = [name for name in random if f"{name}.sigma" not in self.parameter_names]
         for first, second in combinations(self.correlated, 2):
             self.correlations[f"{second}.corr.{first}"] = (first, second)
 
@@ -86,7 +86,7 @@ class MixedLogit(Mnl):
                 self.units[parameter] = unit
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
         return tuple("normal" if kind.endswith("normal") else "uniform" for kind in self.distributions.values())
 
     def _coefficients(self, location: Tensor, noise: Tensor) -> Coefficients:
@@ -102,7 +102,7 @@ class MixedLogit(Mnl):
 
     def _standard_variates(self, noise: Tensor) -> Tensor:
         """Return e, [B,F,R]. Normal noise is that already, and uniform noise goes through a quantile function."""
-        if "uniform" not in self.noise:
+        if "uniform" not in self.noise_kinds:
             return noise
         uniform = 2 * noise - 1
         triangular = uniform.sign() * (1 - (1 - uniform.abs()).clamp(min=0).sqrt())
@@ -127,11 +127,11 @@ class MixedLogit(Mnl):
         """Make each diagonal entry of L positive. Since e is symmetric, a whole column can change its sign."""
         signs = np.ones_like(theta)
         for name in self.distributions:
-            diagonal = theta[self.names.index(self.cholesky_names[name, name])]
+            diagonal = theta[self.parameter_names.index(self.cholesky_names[name, name])]
             in_column = [parameter for (_, column), parameter in self.cholesky_names.items() if column == name]
             sign_is_fixed = any(self.fixed.get(parameter, 0) != 0 for parameter in in_column)
             if diagonal < 0 and not sign_is_fixed:
-                signs[[self.names.index(parameter) for parameter in in_column]] = -1
+                signs[[self.parameter_names.index(parameter) for parameter in in_column]] = -1
         return signs
 
     def derived(self, theta: Tensor) -> dict[str, Tensor]:

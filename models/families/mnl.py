@@ -26,12 +26,14 @@ class Mnl(ParametricFamily):
         super().__init__(options, names, training)
         self.coefficient_names = names.coefficients
         self.location_names = dict(zip(names.coefficients, options.locations(names), strict=True))
-        self.location_parameters = positions(self.location_names.values(), among=self.names)  # [K]
+        self.location_parameters = positions(self.location_names.values(), among=self.parameter_names)  # [K]
 
         # Each shift is a parameter that joins one covariate to one coefficient.
         self.shifts = options.shifts(names)
         pairs = [(name, covariate) for name, covariates in self.shifts.items() for covariate in covariates]
-        self.shift_parameters = positions([f"{name}.{covariate}" for name, covariate in pairs], among=self.names)
+        self.shift_parameters = positions(
+            [f"{name}.{covariate}" for name, covariate in pairs], among=self.parameter_names
+        )
         self.shift_covariates = positions([covariate for _, covariate in pairs], among=names.covariates)
         self.shift_targets = one_hot([name for name, _ in pairs], among=names.coefficients)  # [shifts,K]
         self.nonrandom = set(names.coefficients) - set(self.shifts)

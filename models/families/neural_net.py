@@ -12,8 +12,9 @@ from ..spec.options.base import Names
 from ..spec.options.neural import NeuralNetOptions
 from ..training.prepare import Training
 from .base import Baseline, Utility
+from .neural import NeuralFamily
 from .parts.alternative_network import AlternativeNetwork, LinearScores, NetworkInputs
-from .parts.network import NUMBERS_PER_NEURON, NeuralFamily
+from .parts.network import NUMBERS_PER_NEURON
 
 
 class NeuralNet(NeuralFamily):
@@ -21,7 +22,7 @@ class NeuralNet(NeuralFamily):
 
     def __init__(self, options: NeuralNetOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__()
-        self.width = NUMBERS_PER_NEURON * max(options.hidden, default=1)
+        self.numbers_per_cell = NUMBERS_PER_NEURON * max(options.hidden, default=1)
         self.linear = LinearScores(training.term_scale, start=baseline.mean[:, None])
         inputs = NetworkInputs.of(training)
         self.network = AlternativeNetwork(inputs, options.hidden, outputs=1, dropout=options.dropout)

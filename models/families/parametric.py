@@ -19,10 +19,10 @@ class ParametricFamily(Family):
 
     def __init__(self, options: Options, names: Names, training: Training) -> None:
         super().__init__()
-        self.names = options.parameters(names)  # [D]
+        self.parameter_names = options.parameters(names)  # [D]
         self.is_plain_logit = options.is_plain_logit
-        self.fixed = {name: value for name, value in names.fixed.items() if name in self.names}
-        self.theta = nn.Parameter(torch.zeros(1, len(self.names), dtype=torch.float64))
+        self.fixed = {name: value for name, value in names.fixed.items() if name in self.parameter_names}
+        self.theta = nn.Parameter(torch.zeros(1, len(self.parameter_names), dtype=torch.float64))
 
         covariates = training.covariates[training.parts["train"]]
         covariate_scale = column_scale(covariates, is_constant=np.ptp(covariates, axis=0) == 0)
@@ -37,12 +37,12 @@ class ParametricFamily(Family):
 
     def vector(self, values: dict[str, float], otherwise: float) -> np.ndarray:
         """Put values by name into the order of `theta`, [D]."""
-        return np.array([values.get(name, otherwise) for name in self.names], dtype=float)
+        return np.array([values.get(name, otherwise) for name in self.parameter_names], dtype=float)
 
     def another_start(self, random: np.random.Generator) -> dict[str, float]:
         """Draw a starting point far enough from the first to find another optimum, if there is one."""
         start = {}
-        for name in self.names:
+        for name in self.parameter_names:
             step = random.normal() * self.units.get(name, 1.0) / 2
             start[name] = self.start.get(name, 0.0) + step
         return start

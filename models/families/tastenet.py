@@ -18,8 +18,8 @@ from .base import Baseline, Utility
 from .parts.alternative_network import NetworkInputs
 from .parts.network import CovariateNetwork
 from .parts.residual import Residual
-from .parts.taste_network import TasteNetwork
 from .parts.tensors import with_sign
+from .taste_network import TasteNetwork
 
 
 class Tastenet(TasteNetwork):
@@ -33,7 +33,7 @@ class Tastenet(TasteNetwork):
             inputs = NetworkInputs.of(training).terms_only()
             self.residual = Residual(options, inputs, self.factor_count, scaling=True)
             self.is_linear = False
-            self.width = self.residual.width
+            self.numbers_per_cell = self.residual.numbers_per_cell
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
         factors = with_sign(self.network(batch.covariates), self.sign, softplus)  # [B,F,1], a single draw

@@ -64,10 +64,10 @@ class Panel:
     """Some of the training tasks, on a device. Their weights are rescaled to average 1."""
 
     weight_scale: float  # The weights were divided by it.
-    units: int  # Every person's number is below it, in this panel and in any other of the same data.
+    people_in_table: int  # Every person's number is below it, in this panel and in any other of the same data.
     first_tasks: np.ndarray  # [P], in the order of the buckets
     people: int
-    choices: int  # It leaves out the padding.
+    task_count: int  # It leaves out the padding.
     cells: int  # It includes the padding.
 
     def __init__(
@@ -77,7 +77,7 @@ class Panel:
         self.device = device
         self.weight_scale = float(training.choices.weight[tasks].mean())
         person = training.person if by_person else np.arange(len(training.person))  # [N]
-        self.units = int(person.max()) + 1
+        self.people_in_table = int(person.max()) + 1
 
         tasks = tasks[np.argsort(person[tasks], kind="stable")]
         people, person_rank = ranked(person[tasks])
@@ -92,7 +92,7 @@ class Panel:
     def _take_stock(self) -> None:
         self.first_tasks = torch.cat([bucket.task_index[:, 0] for bucket in self.buckets]).cpu().numpy()
         self.people = len(self.first_tasks)
-        self.choices = sum(int((bucket.task_index >= 0).sum()) for bucket in self.buckets)
+        self.task_count = sum(int((bucket.task_index >= 0).sum()) for bucket in self.buckets)
         self.cells = sum(bucket.batch.available.numel() for bucket in self.buckets)
 
     def _gather(self, training: Training, people: np.ndarray, task_index: np.ndarray, dtype: torch.dtype) -> Block:
@@ -136,10 +136,10 @@ class Panel:
 
     def sample(self, choices: int, seed: int) -> "Panel":
         """Return random people with about this many choices, or this very panel where that would save little."""
-        if self.choices <= 2 * choices:
+        if self.task_count <= 2 * choices:
             return self
-        sample_size = math.ceil(self.people * choices / self.choices)
-        lots = torch.as_tensor(np.random.default_rng(seed).random(self.units), device=self.device)
+        sample_size = math.ceil(self.people * choices / self.task_count)
+        lots = torch.as_tensor(np.random.default_rng(seed).random(self.people_in_table), device=self.device)
         lots_in_panel = torch.cat([lots[bucket.people] for bucket in self.buckets])
         highest_lot = lots_in_panel.kthvalue(sample_size).values
         sampled = [bucket.take(lots[bucket.people] <= highest_lot) for bucket in self.buckets]
@@ -151,7 +151,7 @@ class Panel:
 
     def enough_draws(self, for_long_histories: int) -> int:
         """Scale down a number of draws: a person with one choice needs far fewer than one with many."""
-        choices_per_person = self.choices / self.people
+        choices_per_person = self.task_count / self.people
         if choices_per_person < 2:
             saving = 4
         elif choices_per_person < 4:

@@ -8,9 +8,9 @@ from pydantic import Field
 from .. import limits
 from ..data.choices import Choices
 from ..serving.engine import Engine, joined
+from ..serving.history import History
 from ..serving.population import check_reply_size, read_population, warnings_for
 from ..serving.segments import Segment, SummaryQuery, segments
-from ..serving.tastes import History
 from ..spec.estimation import Seed
 from ..stored.manifest import Notice, Record
 from ..summaries.differences import Differences, differences
@@ -130,7 +130,7 @@ def _mixtures(engine: Engine, choices: Choices) -> list[TaskMixtures]:
     check_reply_size(len(choices) * len(distributions) * _NUMBERS_PER_MIXTURE)
 
     def work(tasks: np.ndarray) -> list[np.ndarray]:
-        return engine.of_people(("mixture_weights", "mixture_means", "mixture_sds"), choices.context[tasks])
+        return engine.run_on_arrays(("mixture_weights", "mixture_means", "mixture_sds"), choices.context[tasks])
 
     order, records = choices.tasks.records()
     outputs = np.broadcast_arrays(*joined(work, order, _MIXTURE_ELEMENTS))  # Each is [N,F,components].

@@ -10,8 +10,9 @@ from .. import limits
 from ..data.choices import Choices
 from ..errors import TooLargeError, warn_of
 from ..serving.engine import Engine, joined
+from ..serving.history import History, person_keys
 from ..serving.population import Selection, check_reply_size, read_population, warnings_for
-from ..serving.tastes import History, Tastes, person_keys
+from ..serving.tastes import Tastes
 from ..stored.manifest import Notice
 from ..summaries.intervals import half_width
 from .parts.answer import for_each_replicate

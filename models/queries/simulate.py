@@ -79,11 +79,11 @@ def _pick_draws(engine: Engine, choices: Choices, uniforms: np.ndarray) -> np.nd
 
     def boundaries(tasks: np.ndarray) -> np.ndarray:
         """Return the cumulative weights [N,R-1] that part each draw from the next."""
-        (log_weights,) = engine.of_people(("log_weights",), choices.context[tasks])
+        (log_weights,) = engine.run_on_arrays(("log_weights",), choices.context[tasks])
         return np.exp(log_weights).cumsum(axis=1)[:, :-1]
 
     everyone = np.arange(len(choices))
-    if not engine.shaping.any():  # With no characteristics, all tasks have the weights of the first.
+    if not engine.is_characteristic.any():  # With no characteristics, all tasks have the weights of the first.
         return np.searchsorted(boundaries(everyone[:1])[0], uniforms)
 
     def work(tasks: np.ndarray) -> list[np.ndarray]:

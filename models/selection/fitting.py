@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..data.columns import loaded
+from ..data.sources import loaded
 from ..display.progress import Listener
 from ..errors import FitError, TastemixError
 from ..estimation.fit import fit, fit_with_scores

@@ -44,8 +44,10 @@ class Engine:
         self.prediction_draws, self.summary_draws = serving_counts(capabilities.noise, capabilities.equal_weights)
 
         # These context columns [C] shape tastes. Without any, all tasks share their factors.
-        self.shaping = np.array([column.characteristic for column in self.inputs.context], dtype=bool)
-        self._factors_per_task = len(capabilities.noise) // 2 if self.shaping.any() else 0  # This is a rough count.
+        self.is_characteristic = np.array([column.characteristic for column in self.inputs.context], dtype=bool)
+        self._factors_per_task = (
+            len(capabilities.noise) // 2 if self.is_characteristic.any() else 0
+        )  # This is a rough count.
 
         self.graph = upgraded(graph, manifest.format_version)
         self._outputs = Outputs(self.graph, capabilities.link, capabilities.equal_weights)
@@ -90,9 +92,9 @@ class Engine:
             "codes": choices.codes[tasks],
             **given,
         }
-        return self.of_people(outputs, **inputs)
+        return self.run_on_arrays(outputs, **inputs)
 
-    def of_people(self, outputs: tuple[str, ...], context: np.ndarray, **given: np.ndarray) -> list[np.ndarray]:
+    def run_on_arrays(self, outputs: tuple[str, ...], context: np.ndarray, **given: np.ndarray) -> list[np.ndarray]:
         """Return outputs that need only the context [N,C] and the `given` inputs, each with N rows."""
         by_name = self._outputs.run(outputs, {"context": context, **self._replicate_inputs, **given})
         rows = len(context)

@@ -77,7 +77,7 @@ class OneTask:
         }
         if self._is_long:  # A wide task has every alternative in order, which is the graph's default.
             inputs["codes"] = np.array([task.codes for task in tasks])
-        outputs = self._engine.of_people(self._outputs, **inputs)
+        outputs = self._engine.run_on_arrays(self._outputs, **inputs)
         logsums = outputs[1].tolist() if self._has_logsum else [None] * len(tasks)
 
         for task, probabilities, logsum in zip(tasks, outputs[0].tolist(), logsums, strict=True):

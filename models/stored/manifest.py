@@ -177,6 +177,6 @@ class Manifest(Record):
             raise TastemixError(
                 "unknown_format",
                 f"This model has format version {version}, and this release reads up to {FORMAT_VERSION}. "
-                f" Upgrade tastemix.",
+                "Upgrade tastemix.",
             )
         return cls.model_validate(stored)

@@ -6,8 +6,9 @@ import numpy as np
 
 from .. import limits
 from ..data.choices import Choices
+from ..data.grid import Grid
 from ..data.inputs import Input, Inputs
-from ..data.tasks import Grid, Mask, labels_present
+from ..data.tasks import Mask, labels_present
 from ..errors import InputError, TooLargeError, suggest
 from ..spec.data import DataSpec
 from ..spec.expressions import Use, quote, uses_through

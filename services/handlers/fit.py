@@ -27,7 +27,7 @@ def fit_and_register(
     manifest = _with_lineage(model.manifest, dataset=request.dataset, job=lease.job)
     summary = manifest.model_dump(mode="json", include={"metrics", "warnings"})
     result = {"converged": manifest.diagnostics.converged, **summary, **also}
-    _register(services, lease, request.name, model, manifest, result)
+    _register(services, lease, request.name, model.with_manifest(manifest), result)
 
 
 def run_calibrate(services: Services, lease: Lease, job: Job) -> None:
@@ -47,7 +47,7 @@ def run_calibrate(services: Services, lease: Lease, job: Job) -> None:
         **manifest.model_dump(mode="json", include={"warnings"}),
     }
     parent_name, _, _ = parent.ref.partition(":")
-    _register(services, lease, request.name or parent_name, model, manifest, result)
+    _register(services, lease, request.name or parent_name, model.with_manifest(manifest), result)
 
 
 def _with_lineage(manifest: Manifest, **fields: str) -> Manifest:
@@ -56,11 +56,9 @@ def _with_lineage(manifest: Manifest, **fields: str) -> Manifest:
     return manifest.model_copy(update={"lineage": lineage})
 
 
-def _register(
-    services: Services, lease: Lease, name: str, model: Model, manifest: Manifest, result: dict[str, Any]
-) -> None:
+def _register(services: Services, lease: Lease, name: str, model: Model, result: dict[str, Any]) -> None:
     with services.orphans.draft(lease.folder, lease.job):
-        services.registry.store(lease.folder, model, manifest)
+        services.registry.store(lease.folder, model)
         with lease.succeeding() as (session, job):
-            job.model = services.registry.register(session, name, lease.folder, manifest)
+            job.model = services.registry.register(session, name, lease.folder, model.manifest)
             job.result = result

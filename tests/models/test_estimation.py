@@ -34,8 +34,10 @@ def prepared(model):
 
 
 def on_draws(kind, model, panel):
-    count = DRAWS if model.family.noise else 1
-    return kind(model, panel, Draws(model.family.noise, count, panel.units, 0, CPU), count, lambda: None)
+    count = DRAWS if model.family.noise_kinds else 1
+    return kind(
+        model, panel, Draws(model.family.noise_kinds, count, panel.people_in_table, 0, CPU), count, lambda: None
+    )
 
 
 def all_scores(likelihood, values):
@@ -104,7 +106,7 @@ def test_more_data_takes_no_more_passes_over_it(model, monkeypatch):
     choices = []
 
     def counted(self, values):
-        choices.append(self.choices)
+        choices.append(self.task_count)
         return begin_pass(self, values)
 
     monkeypatch.setattr(likelihood.Likelihood, "_begin_pass", counted)

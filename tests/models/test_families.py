@@ -293,7 +293,7 @@ def test_the_fused_kernel_gives_the_same_gradient(variant, monkeypatch):
     for parameter in choice_model.parameters():
         torch.nn.init.normal_(parameter, std=0.1, generator=torch.Generator(device).manual_seed(0))
     (block,) = Panel(training, np.array([0, 1, 6, 7]), True, device, torch.float64).buckets
-    noise = Draws(choice_model.family.noise, 12, 2, 0, device).noise(block.people).double()
+    noise = Draws(choice_model.family.noise_kinds, 12, 2, 0, device).noise(block.people).double()
     found = []
     for module in (blocked, fused_kernel()):
         monkeypatch.setattr(likelihood, "kernel_for", lambda _, module=module: module.evaluate)

@@ -15,14 +15,14 @@ def capabilities(model: ChoiceModel, training: Training) -> Capabilities:
     family = model.family
     return Capabilities(
         link=model.link.name,
-        noise=family.noise,
+        noise=family.noise_kinds,
         equal_weights=family.has_equal_weights,
         logsum=family.has_logsum,
         separable=family.is_separable,
         coefficients=training.names.coefficients if family.is_linear else [],
         mixtures=family.mixture_shapes,
         extrapolates=not training.spec.model.neural,
-        free_signs=family.learns_shape or not family.noise,
+        free_signs=family.learns_shape or not family.noise_kinds,
         no_shape_claim=_why_no_shape_claim(family, training),
     )
 

@@ -8,7 +8,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor
 
-from ...data.design import Arrays, Design
+from ...data.design import ArrayScope, Design
 from ...errors import FitError
 from ...families.base import Utility
 from ...kernel.panel import Batch
@@ -51,7 +51,7 @@ def answer(model: ChoiceModel, design: Design, given: dict[str, Tensor]) -> dict
     log_weights = utility.log_weights  # [B,R]
     if log_weights is None:
         # The noise is preferred to the factors, since it is a constant of the graph unless it is given.
-        one_row_of_draws = given["draws"][:1] if model.family.noise else utility.factors[:1][:, 0]
+        one_row_of_draws = given["draws"][:1] if model.family.noise_kinds else utility.factors[:1][:, 0]
         log_weights = torch.zeros_like(one_row_of_draws).log_softmax(dim=1)
 
     utilities = torch.where(available, base, -math.inf).unsqueeze(2) + utility.loadings @ utility.factors  # [N,J,R]
@@ -74,11 +74,11 @@ def answer(model: ChoiceModel, design: Design, given: dict[str, Tensor]) -> dict
         outputs["logsums_by_draw"] = logsums_by_draw
         outputs["logsums"] = (logsums_by_draw * weights.squeeze(1)).sum(dim=1)
     outputs |= {"base": base, "loadings": utility.loadings, "factors": utility.factors, "log_weights": log_weights}
-    return outputs | (utility.described or {})
+    return outputs | (utility.extra_outputs or {})
 
 
 def _utility(model: ChoiceModel, design: Design, given: dict[str, Tensor], codes: Tensor) -> Utility:
-    scope = Arrays(torch, design, given["attributes"], given["context"], given["nudge"])
+    scope = ArrayScope(torch, design, given["attributes"], given["context"], given["nudge"])
     terms = design.terms(scope, given["codes"], given["available"])
     covariates = design.covariates(torch, given["context"])
     batch = Batch(terms, covariates, codes, given["available"], tasks=1)
@@ -89,11 +89,11 @@ def _utility(model: ChoiceModel, design: Design, given: dict[str, Tensor], codes
 def default_inputs(model: ChoiceModel, design: Design) -> dict[str, np.ndarray]:
     inputs = design.inputs
     family = model.family
-    prediction_draws, _ = serving_counts(family.noise, family.has_equal_weights)
+    prediction_draws, _ = serving_counts(family.noise_kinds, family.has_equal_weights)
     return {
         "codes": np.array([[-1]]) if inputs.any_alternatives else np.arange(len(inputs.alternatives))[None],
         "parameters": torch.nn.utils.parameters_to_vector(model.parameters()).detach().numpy(),
-        "draws": serving_noise(family.noise, prediction_draws),
+        "draws": serving_noise(family.noise_kinds, prediction_draws),
         "nudge": np.zeros((1, 1, len(inputs.attributes) + len(inputs.variables))),
         "uniforms": np.full((1, 1), 0.5),
         "offsets": np.zeros(len(inputs.alternatives) + 1),  # The last is for the code -1.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from ...families.parts.network import NeuralFamily
+from ...families.neural import NeuralFamily
 from ...kernel.panel import Panel
 from ...spec.spec import Spec
 from ...stored.manifest import Parameter, Uncertainty

@@ -38,7 +38,7 @@ def take_checkpoint(
         learner.eval()
         by_person = log_likelihoods(learner, validation, validation.enough_draws(_VALIDATION_DRAWS), seed)
         learner.train()
-        validation_loss = -by_person.sum() / validation.choices
+        validation_loss = -by_person.sum() / validation.task_count
     losses = CurvePoint(step=step, train=torch.stack(recent_losses).nanmean().item(), validation=validation_loss)
     return Checkpoint(losses, by_person, deepcopy(dict(learner.named_parameters())))
 

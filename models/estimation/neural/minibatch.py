@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...errors import FitError
-from ...families.parts.network import NeuralFamily
+from ...families.neural import NeuralFamily
 from ...kernel.draws import Draws
 from ...kernel.panel import Block, Panel
 from ...kernel.transfer import send
@@ -45,11 +45,11 @@ def train(
     estimation = training.spec.estimation
     panel = panels["train"]
     learner = deepcopy(model).to(panel.device, torch.float32).train()
-    noise_kinds = learner.family.noise
+    noise_kinds = learner.family.noise_kinds
     draw_count = 1
     if noise_kinds:
         draw_count = estimation.draws or panel.enough_draws(training.spec.model.default_draws)
-    draws = Draws(noise_kinds, draw_count, panel.units, estimation.seed, panel.device, estimation.draw_type)
+    draws = Draws(noise_kinds, draw_count, panel.people_in_table, estimation.seed, panel.device, estimation.draw_type)
 
     checkpoints = _descend(learner, training, panels, draws, progress)
     kept = choose_checkpoint(checkpoints)
@@ -83,7 +83,7 @@ def _descend(
     panel = panels["train"]
     steps = options.steps or _default_steps(panel)
     people_per_batch = _people_per_batch(panel)
-    choices_per_batch = people_per_batch * panel.choices / panel.people
+    choices_per_batch = people_per_batch * panel.task_count / panel.people
     penalised = learner.family.penalised()
     optimiser = Adam(learner.parameters())
 
@@ -99,7 +99,7 @@ def _descend(
         recent_losses.append(loss.detach())
 
         penalty_strength = min(step / steps / _PENALTY_WARM_UP, 1)
-        _add_penalty_gradients(penalised, options, scale=penalty_strength / panel.choices)
+        _add_penalty_gradients(penalised, options, scale=penalty_strength / panel.task_count)
         gradient_norm = torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True)
         learning_rate = options.learning_rate * _one_cycle(step / (steps + 1))
         skip = ~gradient_norm.isfinite()
@@ -116,13 +116,13 @@ def _descend(
 
 
 def _default_steps(panel: Panel) -> int:
-    return round(max(_FEWEST_STEPS, _STEPS_GROWTH * math.sqrt(panel.choices)))
+    return round(max(_FEWEST_STEPS, _STEPS_GROWTH * math.sqrt(panel.task_count)))
 
 
 def _people_per_batch(panel: Panel) -> int:
-    choices = _BATCH_GROWTH * math.sqrt(panel.choices)
+    choices = _BATCH_GROWTH * math.sqrt(panel.task_count)
     choices = min(max(choices, _FEWEST_BATCH_CHOICES), _MOST_BATCH_CHOICES)
-    people = round(choices * panel.people / panel.choices)
+    people = round(choices * panel.people / panel.task_count)
     return min(max(people, _FEWEST_BATCH_PEOPLE), panel.people)
 
 

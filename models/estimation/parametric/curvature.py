@@ -71,7 +71,7 @@ def first_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
 
 def carry_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
     """Guess the following stage's curvature. That stage may have more data, which makes a Hessian here worthwhile."""
-    share_of_data = stage.choices / following.choices
+    share_of_data = stage.task_count / following.task_count
     information = stage.information(point.values)
     hessian_passes = share_of_data * len(point.values)
     if information is None and share_of_data < 1 and hessian_passes < _MOST_HESSIAN_PASSES:

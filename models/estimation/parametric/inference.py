@@ -45,7 +45,7 @@ def standard_errors(
     for name, setting in family.reported.items():
         parameters[name] = Parameter(estimate=setting, note="Set before the fit.")
 
-    free_names = np.array(family.names)[free].tolist()
+    free_names = np.array(family.parameter_names)[free].tolist()
     matrices = {kind: matrix.tolist() for kind, matrix in covariances.items()}
     return parameters, Covariance(parameters=free_names, **matrices)
 
@@ -53,7 +53,7 @@ def standard_errors(
 def _with_derived(family: ParametricFamily, theta: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
     """Return the parameters and then the quantities derived from them, with the Jacobian of all these in `theta`."""
     variable = torch.as_tensor(theta, device=family.theta.device).requires_grad_()
-    estimates = dict(zip(family.names, theta.tolist(), strict=True))
+    estimates = dict(zip(family.parameter_names, theta.tolist(), strict=True))
     jacobian_rows = [np.eye(len(theta))]
     for name, quantity in family.derived(variable).items():
         (gradient,) = torch.autograd.grad(quantity, variable, retain_graph=True)

@@ -28,9 +28,9 @@ class Likelihood:
         self, family: ParametricFamily, panel: Panel, precision: torch.dtype, on_pass: Callable[[], None]
     ) -> None:
         self.family = family
-        self.choices = panel.choices
+        self.task_count = panel.task_count
         self.precision = precision
-        self.free = np.array([name not in family.fixed for name in family.names])
+        self.free = np.array([name not in family.fixed for name in family.parameter_names])
         self.units = family.vector(family.units, 1.0)[self.free]
         self._fixed_theta = family.vector(family.fixed, 0.0)
         self._on_pass = on_pass
@@ -81,12 +81,12 @@ class KernelLikelihood(Likelihood):
         on_pass: Callable[[], None],
     ) -> None:
         family = model.family
-        super().__init__(family, panel, _SIMULATED if family.noise else torch.float64, on_pass)
+        super().__init__(family, panel, _SIMULATED if family.noise_kinds else torch.float64, on_pass)
         self._model = model
         self._draws = draws
         self._draw_count = draw_count
 
-        per_person = (draws.dimensions + family.draw_width) * draw_count + len(family.names)
+        per_person = (draws.dimensions + family.numbers_per_draw) * draw_count + len(family.parameter_names)
         per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(draw_count)
         self._blocks = [block.double() for block in panel.chunks(per_person, per_cell)]
         self._kept_noise = None

@@ -31,12 +31,14 @@ class _Tasks(NamedTuple):
 class LogitLikelihood(Likelihood):
     def __init__(self, family: ParametricFamily, panel: Panel, on_pass: Callable[[], None]) -> None:
         super().__init__(family, panel, torch.float64, on_pass)
-        blocks = panel.chunks(per_person=0, per_cell=2 * len(family.names))
+        blocks = panel.chunks(per_person=0, per_cell=2 * len(family.parameter_names))
         self._blocks = [self._arrange(block.double()) for block in blocks]
 
     def _arrange(self, block: Block) -> _Tasks:
         task_count = block.task_index.numel()
-        regressors = self.family.regressors(block.batch).reshape(task_count, -1, len(self.family.names))  # [N,J,D]
+        regressors = self.family.regressors(block.batch).reshape(
+            task_count, -1, len(self.family.parameter_names)
+        )  # [N,J,D]
         available = block.batch.available.reshape(task_count, -1)  # [N,J]
         return _Tasks(
             gaps=(regressors[:, 1:] - regressors[:, :1]).permute(2, 1, 0).contiguous(),

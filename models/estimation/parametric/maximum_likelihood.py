@@ -34,11 +34,11 @@ def rough_estimates(
 ) -> tuple[np.ndarray, float]:
     """Return a `theta` that is good enough to start another model from, and its log-likelihood."""
     family = model.family
-    draw_count = _EARLY_DRAWS[0] if family.noise else 1
-    draws = Draws(family.noise, draw_count, panel.units, seed, panel.device)
+    draw_count = _EARLY_DRAWS[0] if family.noise_kinds else 1
+    draws = Draws(family.noise_kinds, draw_count, panel.people_in_table, seed, panel.device)
     likelihood = _likelihood(model.to(panel.device), panel, draws, draw_count, progress)
     start = first_point(likelihood, family.start)
-    if family.noise:
+    if family.noise_kinds:
         point = bfgs(likelihood, start, ROUGH_TOLERANCE, _ROUGH_ITERATIONS)
     else:
         point = bfgs(likelihood, start, FINE_TOLERANCE)
@@ -52,9 +52,11 @@ def maximise(
     family = model.family
     estimation = training.spec.estimation
     draw_count = 1
-    if family.noise:
+    if family.noise_kinds:
         draw_count = estimation.draws or training.spec.model.default_draws
-    draws = Draws(family.noise, draw_count, panel.units, estimation.seed, panel.device, estimation.draw_type)
+    draws = Draws(
+        family.noise_kinds, draw_count, panel.people_in_table, estimation.seed, panel.device, estimation.draw_type
+    )
     model.to(panel.device)
     early_stages = _early_stages(model, panel, draws, estimation.seed, progress)
     likelihood = _likelihood(model, panel, draws, draw_count, progress)
@@ -71,10 +73,10 @@ def maximise(
         family.theta.copy_(torch.as_tensor(theta * family.signs(theta)))
     parameters, covariance = standard_errors(likelihood, optimum, training)
 
-    undetermined = np.array(family.names)[likelihood.free][optimum.undetermined].tolist()
+    undetermined = np.array(family.parameter_names)[likelihood.free][optimum.undetermined].tolist()
     diagnostics = Diagnostics(
         converged=optimum.distance < _CONVERGED and set(undetermined) <= family.may_diverge,
-        draws=draw_count if family.noise else None,
+        draws=draw_count if family.noise_kinds else None,
         distance_to_optimum=optimum.distance,
         starts=len(ends),
         starts_at_best=sum(end.log_likelihood > best.log_likelihood - _AT_BEST for end in ends),

@@ -64,7 +64,7 @@ def best_of(points: list[Point]) -> Point:
 
 def _needs_perturbed_starts(likelihood: Likelihood, training: Training) -> bool:
     """A few draws decide the likelihood of a long history, which leaves several small maxima close together."""
-    if training.spec.estimation.starts or not likelihood.family.noise or not likelihood.free.any():
+    if training.spec.estimation.starts or not likelihood.family.noise_kinds or not likelihood.free.any():
         return False
     longest_history = np.bincount(training.person[training.parts["train"]]).max()
     return longest_history > _LONG_HISTORY
@@ -74,7 +74,7 @@ def _follow(stages: list[Likelihood], start: dict[str, float], earlier_paths: li
     """Take one start through the stages. It skips the last, which costs most, if it has met an earlier path."""
     point = first_point(stages[0], start)
     for stage, following in pairwise(stages):
-        tolerance = ROUGH_TOLERANCE if stage.family.noise else FINE_TOLERANCE
+        tolerance = ROUGH_TOLERANCE if stage.family.noise_kinds else FINE_TOLERANCE
         point = bfgs(stage, _with_conventional_signs(stage, point), tolerance)
         point = carry_over(point, stage, following)
     for path in earlier_paths:

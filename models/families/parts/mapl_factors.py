@@ -21,7 +21,7 @@ class FactorDistribution(nn.Module):
     starting_order: tuple[int, ...] = (0,)  # At the start, the terms that vary most load on these factors in turn.
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
         return ("normal",)
 
 
@@ -51,7 +51,7 @@ class Triangular(FactorDistribution):
         self.mode_logit = nn.Parameter(torch.zeros(1, dtype=torch.float64))
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
         return ("uniform",)
 
     def forward(self, noise: Tensor) -> Sample:
@@ -76,7 +76,7 @@ class IndependentMixtures(FactorDistribution):
         self.outputs = nn.Parameter(torch.as_tensor(start[None]))
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
         return ("uniform",) * self.factor_count + ("normal",) * self.factor_count
 
     def forward(self, noise: Tensor) -> Sample:
@@ -107,7 +107,7 @@ class FosgerauMabit(FactorDistribution):
         self.node_log_weights = constant(np.log(weights / 2)[None])  # [1,nodes]
 
     @property
-    def noise(self) -> tuple[NoiseKind, ...]:
+    def noise_kinds(self) -> tuple[NoiseKind, ...]:
         return () if self.training else ("uniform",)
 
     def forward(self, noise: Tensor) -> Sample:

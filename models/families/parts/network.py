@@ -1,4 +1,4 @@
-"""The base of the neural families, and the perceptrons that they are built from."""
+"""The perceptrons that the neural families are built from."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -7,24 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..base import Family
 from .tensors import column_scale, constant
 
 NUMBERS_PER_NEURON = 3  # A network holds about this many numbers at once for each neuron of its widest layer.
-
-
-class NeuralFamily(Family):
-    def penalised(self) -> list[tuple[Tensor, float]]:
-        """List the weights that L1 and L2 act on, each with its multiplier. Biases go free."""
-        penalised = []
-        for module in self.modules():
-            if isinstance(module, Perceptron):
-                penalised += [(weight, module.penalty) for weight in module.parameters() if weight.dim() > 1]
-        return penalised
-
-    def estimates(self) -> dict[str, float]:
-        """Return the parameters that mean something on their own."""
-        return {}
 
 
 class Perceptron(nn.Module):

@@ -8,10 +8,11 @@ import numpy as np
 from ...data.choices import Choices
 from ...errors import InputError
 from ...serving.engine import Engine, joined
+from ...serving.history import History, id_key
 from ...serving.population import check_reply_size, distinct_rows
 from ...serving.profiles import Profiles
 from ...serving.slopes import find_attribute, own_slopes, per_draw
-from ...serving.tastes import History, Tastes, id_key
+from ...serving.tastes import Tastes
 from ...summaries.distribution import Distribution, Ranked
 
 
@@ -52,7 +53,7 @@ class Quantities:
         choices = self._choices
 
         def work(tasks: np.ndarray) -> list[np.ndarray]:
-            return engine.of_people(("coefficient_loadings", "coefficient_base"), choices.context[tasks])
+            return engine.run_on_arrays(("coefficient_loadings", "coefficient_base"), choices.context[tasks])
 
         examples, profile_of_task = distinct_rows(self.tastes.keys)
         loadings, base = joined(work, examples, len(self.names))

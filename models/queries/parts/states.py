@@ -10,9 +10,9 @@ import numpy as np
 
 from ...data.choices import Choices, read_choices
 from ...data.columns import Column
+from ...data.grid import Grid, View
 from ...data.inputs import Input
 from ...data.layouts import check_availability
-from ...data.tasks import Grid, View
 from ...errors import InputError, Problem, some
 from ...serving.slopes import shapes_tastes, why_no_attribute
 from ...spec.expressions import uses_through
