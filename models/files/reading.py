@@ -24,12 +24,13 @@ _ARROW_STREAM = b"\xff\xff\xff\xff"
 _ARROW_FILE = b"ARROW1"
 _XLSX = b"PK\x03\x04"
 
-_ARROW_FILE_HEADER_BYTES = 8
 _SEPARATORS = ",\t;|"
 _LINES_TO_SAMPLE = 50
 _CHARACTERS_TO_SAMPLE = 2**22
 _READ_FAILURES = (
     pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,  # A damaged Arrow schema can cause it, or the next.
+    UnicodeDecodeError,
     fastexcel.FastExcelError,
     zipfile.BadZipFile,
     pa.ArrowException,
@@ -74,11 +75,12 @@ def _read(content: bytes) -> pl.DataFrame:
 
 
 def _arrow(content: bytes) -> pl.DataFrame:
-    if content.startswith(_ARROW_FILE):  # A file is a stream between a header and a footer.
-        sizes.check_arrow(memoryview(content)[_ARROW_FILE_HEADER_BYTES:])
-        table = pa.ipc.open_file(content).read_all()
+    if content.startswith(_ARROW_FILE):
+        reader = pa.ipc.open_file(content)  # This verifies the footer, and decompresses nothing.
+        sizes.check_arrow_file(content)
+        table = reader.read_all()
     else:
-        sizes.check_arrow(memoryview(content))
+        sizes.check_arrow_stream(content)
         table = pa.ipc.open_stream(content).read_all()
     sizes.check_table_size(table.num_rows * table.num_columns)
     table.validate(full=True)

@@ -5,6 +5,7 @@ import io
 import re
 import struct
 import zipfile
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -17,11 +18,15 @@ from ..errors import TooLargeError
 
 _GIB = 2**30
 
-# Arrow's headers are FlatBuffers tables, whose fields are numbered as in its Message.fbs.
+# Arrow's headers are FlatBuffers tables, whose fields are numbered as in its Message.fbs and File.fbs.
 _MESSAGE_HEADER = 2
 _DICTIONARY_DATA = 1
 _BATCH_BUFFERS = 2
 _BATCH_COMPRESSION = 3
+_FOOTER_DICTIONARIES = 2
+_FOOTER_BATCHES = 3
+_FILE_TRAILER = struct.Struct("<i6s")  # A file ends with the size of its footer, and the bytes that it began with.
+_BLOCK = struct.Struct("<qi4xq")  # A message is described by its offset, and the lengths of its header and its body.
 _BUFFER = struct.Struct("<qq")  # A buffer is described by its offset in the message's body, and its length.
 
 # A sheet's XML names each cell by the letters of its column and the number of its row.
@@ -66,31 +71,52 @@ def checked_text(table: pl.DataFrame) -> pl.DataFrame:
     return table
 
 
-def check_arrow(stream: memoryview) -> None:
-    messages = pa.ipc.MessageReader.open_stream(pa.py_buffer(stream))  # pyright: ignore
+def check_arrow_stream(content: bytes) -> None:
+    messages = pa.ipc.MessageReader.open_stream(pa.py_buffer(content))  # pyright: ignore
     check_bytes(sum(_decompressed_size(message) for message in messages))
+
+
+def check_arrow_file(content: bytes) -> None:
+    """Measure the messages that the footer points to, since those are the ones that will be read."""
+    footer_end = len(content) - _FILE_TRAILER.size
+    footer_size, _ = _FILE_TRAILER.unpack_from(content, footer_end)
+    footer = _root_table(content[footer_end - footer_size : footer_end])
+    size = 0
+    for field in (_FOOTER_DICTIONARIES, _FOOTER_BATCHES):
+        for offset, _, _ in _structs(footer, field, _BLOCK):
+            size += _decompressed_size(pa.ipc.read_message(pa.py_buffer(content)[offset:]))
+    check_bytes(size)
 
 
 def _decompressed_size(message: Any) -> int:
     """Each compressed buffer begins with its full size. pyarrow does not tell where they are, so read the header."""
-    if message.type == "schema":
+    if message.type not in ("record batch", "dictionary"):
         return 0
-    header = message.metadata.to_pybytes()
-    (root_position,) = struct.unpack_from("<I", header)
-    batch = _subtable(Table(header, root_position), _MESSAGE_HEADER)
+    batch = _subtable(_root_table(message.metadata.to_pybytes()), _MESSAGE_HEADER)
     if message.type == "dictionary":
         batch = _subtable(batch, _DICTIONARY_DATA)
-    if _subtable(batch, _BATCH_COMPRESSION) is None:
+    if batch is None or _subtable(batch, _BATCH_COMPRESSION) is None:
         return 0
-    buffers = _field_offset(batch, _BATCH_BUFFERS)
-    start = batch.Vector(buffers)
-    end = start + _BUFFER.size * batch.VectorLen(buffers)
     size = 0
-    for offset, length in _BUFFER.iter_unpack(header[start:end]):
+    for offset, length in _structs(batch, _BATCH_BUFFERS, _BUFFER):
         if length != 0:
             (full_size,) = struct.unpack_from("<q", message.body, offset)
             size += max(full_size, 0)  # A buffer that was left uncompressed says -1.
     return size
+
+
+def _root_table(content: bytes) -> Any:
+    (position,) = struct.unpack_from("<I", content)
+    return Table(content, position)
+
+
+def _structs(table: Any, field: int, layout: struct.Struct) -> Iterator[tuple[int, ...]]:
+    """Unpack a field that holds a vector of structs."""
+    offset = _field_offset(table, field)
+    if offset == 0:
+        return iter(())
+    start = table.Vector(offset)
+    return layout.iter_unpack(table.Bytes[start : start + layout.size * table.VectorLen(offset)])
 
 
 def _field_offset(table: Any, field: int) -> int:

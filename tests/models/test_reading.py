@@ -57,6 +57,8 @@ SAVED = {
     "gzip": gzip.compress(CLEAN.encode()),
     "parquet": parquet(EXPECTED),
     "arrow stream": EXPECTED.write_ipc_stream(None, compression="lz4").getvalue(),
+    "arrow file": EXPECTED.write_ipc(None).getvalue(),
+    "compressed arrow file": EXPECTED.write_ipc(None, compression="zstd").getvalue(),
     "feather": feather(EXPECTED),
     "xlsx": workbook([["Survey"], [], EXPECTED.columns, *EXPECTED.rows()], [["A note"]]),
 }
@@ -112,7 +114,9 @@ def test_an_unreadable_or_ambiguous_file_is_refused_with_the_cause(content, caus
 def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "FILE_BYTES", 10_000)
     monkeypatch.setattr(limits, "TABLE_CELLS", 10_000)
-    for content in (gzip.compress(b"a,b\n" * 5000), parquet(pl.DataFrame({"a": [0] * 50_000}))):
+    one_long_cell = pl.DataFrame({"a": [b"0" * 50_000]})
+    arrow_files = one_long_cell.write_ipc(None, compression="zstd").getvalue(), feather(one_long_cell)
+    for content in (gzip.compress(b"a,b\n" * 5000), parquet(pl.DataFrame({"a": [0] * 50_000})), *arrow_files):
         assert len(content) < 10_000
         with pytest.raises(TooLargeError):
             read_table(content)
