@@ -21,6 +21,7 @@ from .parts.targets import MET, attainable_targets
 _TOLERANCE = 1e-9  # Both tolerances are on log shares.
 _REPLICATE_TOLERANCE = 1e-5
 _REPLICATE_TASKS = 5000
+_ROUNDING = 1e-12  # Targets that cover every alternative have been rescaled, and sum to 1 but for this.
 
 
 class CalibrateQuery(Population):
@@ -103,7 +104,7 @@ class _Level(NamedTuple):
     outside_option: int | None  # This is its position in `free`.
 
     def fix(self, offsets: np.ndarray) -> np.ndarray:
-        if not np.isclose(self.targets.sum(), 1):
+        if 1 - self.targets.sum() > _ROUNDING:
             return offsets
         moves = (offsets - self.start)[self.free]
         shift = self.targets @ moves if self.outside_option is None else moves[self.outside_option]

@@ -186,6 +186,11 @@ def test_calibration_can_be_partial_repeated_and_saved(logit, tmp_path):
     assert logit.manifest.calibration is None
 
 
+def test_partial_targets_that_leave_almost_nothing_are_met(logit):
+    calibrated = logit.calibrate(shares={"bus": 0.5, "car": 0.499995})
+    assert probabilities(calibrated, TABLE).mean(axis=0) == pytest.approx([0.5, 0.499995, 0.000005], abs=1e-7)
+
+
 def test_a_model_with_no_labels_can_be_calibrated():
     model = fit(LONG_TABLE, spec(LONG, utilities={"*": {"b_time": "time", "b_cost": "cost"}}))
     calibrated = model.calibrate(shares={"bus": 0.6, "car": 0.1, "walk": 0.3})
