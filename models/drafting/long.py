@@ -70,7 +70,9 @@ def guess_long(table: pl.DataFrame) -> Guess | None:
         data["outside_option"] = "none"
         utilities["none"] = {"asc_none": "1"}
         notes["outside_option"] = "Many tasks have no chosen row. Each is read as a choice of nothing."
-    used_columns = {choice, alternative, *task, *varying, str(person)}
+    used_columns = {choice, alternative, *task, *varying}
+    if person:
+        used_columns.add(person)
     return Guess(data, utilities, used_columns, notes)
 
 

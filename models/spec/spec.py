@@ -132,6 +132,4 @@ class Spec(Section):
                 continue
             first_spelling = spellings.setdefault(column_key(name), name)
             if name != first_spelling:
-                raise ValueError(
-                    f"utilities: '{name}' and '{spellings[name.casefold()]}' differ only in case or spacing."
-                )
+                raise ValueError(f"utilities: '{name}' and '{first_spelling}' differ only in case or spacing.")

@@ -30,7 +30,8 @@ def learn_inputs(spec: Spec, grid: Grid) -> Inputs:
     _check_alternatives_exist(spec, grid)
     columns = _columns(spec)
     names_an_alternative = any(name != data.outside_option for name in spec.named_alternatives)
-    reads_the_alternative = any(column_key(reading.name) == column_key(str(data.alternative)) for reading in columns)
+    columns_read = {column_key(reading.name) for reading in columns}
+    reads_the_alternative = data.alternative is not None and column_key(data.alternative) in columns_read
     labelled = names_an_alternative or reads_the_alternative
     any_alternatives = not labelled and not data.alternatives
     if any_alternatives:

@@ -210,3 +210,8 @@ def test_a_network_warns_far_outside_its_training_range(neural):
 def test_an_error_crosses_between_processes_whole():
     error = pickle.loads(pickle.dumps(InputError.of([Problem("first", "One."), Problem("second", "Two.")])))
     assert (type(error), error.code, str(error), len(error.problems)) == (InputError, "first", "One.\nTwo.", 2)
+
+
+def test_two_spellings_of_one_column_are_named():
+    with pytest.raises(InputError, match="'Has car' and 'has_car' differ only"):
+        fit(WIDE_TABLE, spec(terms={"b": "time * (has_car + `Has car`)"}))
