@@ -42,7 +42,7 @@ class _OrjsonRequest(Request):
 
 
 class JsonRoute(APIRoute):
-    """This route parses with orjson, which is quicker, and refuses NaN, broken surrogates and endless nesting."""
+    """A route that parses with orjson, which is quicker, and refuses NaN, broken surrogates and endless nesting."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

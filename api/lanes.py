@@ -7,7 +7,7 @@ from anyio import CapacityLimiter, to_thread
 
 from ..services.errors import BusyError
 
-HEAVY = 50_000  # A request is heavy from so many rows, counted once for each replicate.
+HEAVY = 50_000  # A request is heavy from this many rows, counted once for each replicate.
 _LIGHT_THREADS = 8
 _MOST_HEAVY_WAITING = 32
 _BYTES_PER_ROW = 50

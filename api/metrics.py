@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from ..services.database import DatabaseDown
 from ..services.wiring import Services
 
-SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # It names where several gateway processes keep their counts.
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # Where several gateway processes keep their counts.
 _BUCKETS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 
 

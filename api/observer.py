@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..services.logs import request_id
 from .metrics import Metrics
 
-MODEL = "tastemix.model"  # Under this key, the scope holds the version that a query asked.
+MODEL = "tastemix.model"  # The scope's key for the version that a query asked.
 _USABLE_ID = re.compile(rb"[\w.:-]{1,100}")
 _METHODS = frozenset(HTTPMethod)
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
@@ -32,7 +32,7 @@ class Observer:
         id = callers_id.decode() if _USABLE_ID.fullmatch(callers_id) else f"{random.getrandbits(64):016x}"
         request_id.set(id)
         started = time.perf_counter()
-        status = 500  # It stands if no reply ever starts.
+        status = 500  # A request whose reply never starts counts as a fault.
 
         async def send_with_id(message: Message) -> None:
             nonlocal status

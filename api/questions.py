@@ -14,8 +14,8 @@ from .lanes import rows_in
 from .observer import MODEL
 
 _INLINE_UTILITIES = 2**16  # So few are worked out sooner than a thread could be handed them.
-_HISTORY_COST = 16  # One row of a history costs as much as so many other rows.
-# The cost of a row is reckoned with at least so many alternatives and draws.
+_HISTORY_COST = 16  # One row of a history costs as much as this many other rows.
+# The cost of a row is reckoned with at least this many alternatives and draws.
 _FEWEST_ALTERNATIVES = 4
 _FEWEST_DRAWS = 64
 
@@ -27,7 +27,10 @@ async def answer(
     file: bytes | None = None,
     quick: bool = False,
 ) -> Response:
-    """`work` gets the model and the table, which is None for the training data. If `quick`, it only predicts."""
+    """Reply with `work(model, table)`, where a table of None stands for the training data.
+
+    The work runs in the lane that suits its size. `quick` work only predicts, so for a few rows it needs no thread.
+    """
     services: Services = request.app.state.services
     served = services.models.ready(body.model)
     if served is None:
@@ -35,6 +38,7 @@ async def answer(
     request.scope[MODEL] = served.ref
     engine = served.model.engine
 
+    # Reckon the size of the work in rows, before the table is read.
     if file is not None:
         rows = rows_in(len(file))
     elif body.dataset:

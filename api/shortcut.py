@@ -21,7 +21,7 @@ class Shortcut:
     def __init__(self, app: ASGIApp, models: ModelCache) -> None:
         self._app = app
         self._models = models
-        self._waiting: dict[tuple[str, int], list[Task]] = {}  # The key is the version and the number of alternatives.
+        self._waiting: dict[tuple[str, int], list[Task]] = {}  # By version and number of alternatives.
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not _is_small_prediction(scope):

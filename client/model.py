@@ -136,4 +136,4 @@ class RemoteModel:
 def _rows(table: Table) -> Any:
     if isinstance(table, list):
         return table
-    return orjson.Fragment(as_polars(table).write_json())
+    return orjson.Fragment(as_polars(table).write_json())  # A fragment goes into the body without being parsed.

@@ -10,7 +10,7 @@ import polars as pl
 from ..models.data.sources import as_frame, loaded
 
 Frames = Literal["pandas", "polars"]
-Table = Any  # It is a pandas or polars frame, a list of rows, a file's path, or a dataset's id
+Table = Any  # A pandas or polars frame, a list of rows, a file's path, or a dataset's id.
 
 
 def is_id(table: Table) -> bool:
@@ -40,4 +40,5 @@ def as_file(table: Table) -> tuple[str, bytes]:
 
 
 def returned(frame: pl.DataFrame, kind: Frames | None) -> Any:
+    """Return an answer as the kind of frame that the caller works with."""
     return frame.to_pandas() if kind == "pandas" else frame

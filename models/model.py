@@ -52,7 +52,7 @@ class Model:
 
     @cached_property
     def one_task(self) -> OneTask:
-        """This is the gateway's shortcut for predicting one plain task."""
+        """The gateway's shortcut for predicting one plain task."""
         return OneTask(self.engine)
 
     def predict(self, table: Any, **options: Any) -> Predictions:

@@ -28,7 +28,7 @@ async def submit_job(
 ) -> JobView:
     """The request is checked against the data first. The same `Idempotency-Key` gives the same job."""
     if body.kind == "batch":
-        rows = 0  # Its check reads only the first rows.
+        rows = 0  # A batch's check reads only the first rows.
     else:
         rows = await run_in_threadpool(services.datasets.rows, body.dataset)
     job = await lanes.run(rows, lambda: services.jobs.submit(body, idempotency_key))

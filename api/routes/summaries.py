@@ -82,9 +82,9 @@ async def describe_scenario(
     return await _ask(scenario, body, request)
 
 
-async def _ask(question: Callable[..., Answer], body: Question, request: Request) -> Response:
+async def _ask(summarise: Callable[..., Answer], body: Question, request: Request) -> Response:
     def work(served: Served, table: Any) -> Response:
-        summary = question(served.model.engine, table, body)
+        summary = summarise(served.model.engine, table, body)
         labelled = summary.model_copy(update={"model": served.ref})
         return json_reply(labelled.model_dump_json())
 

@@ -24,7 +24,7 @@ from ..questions import answer, json_reply
 
 _FORMATS = {MEDIA_TYPES[name]: name for name in ("arrow", "parquet")}
 _MOST_HEADER_WARNINGS = 8
-_FILE = "tastemix.file"  # Under this key, the scope holds a body that is a table.
+_FILE = "tastemix.file"  # The scope's key for a body that is a table.
 _TABLES = {
     "openapi_extra": {"requestBody": {"content": {media: {} for media in _FORMATS}}},
     "responses": {200: {"content": {media: {} for media in _FORMATS}}},

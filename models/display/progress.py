@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-Listener = Callable[[float, str], None]  # It is told the share of the work that is done, and the stage.
+Listener = Callable[[float, str], None]  # A listener is told the share of the work that is done, and the stage.
 
 
 @contextmanager

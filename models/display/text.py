@@ -17,7 +17,7 @@ MISSING = "\N{EN DASH}"
 _SMALLEST_PLAIN = 1e-4
 _LARGEST_PLAIN = 1e12
 
-# The kinds of standard error run from the safest to the least safe.
+# The kinds of standard error, from the safest to the least safe.
 _ERROR_HEADINGS = {
     "cluster_std_error": "clustered error",
     "robust_std_error": "robust error",
@@ -26,13 +26,13 @@ _ERROR_HEADINGS = {
 
 
 class Text(str):
-    """This text shows in a notebook as it prints."""
+    """Text that shows in a notebook as it prints."""
 
     __repr__ = str.__str__
 
 
 class Html(str):
-    """This self-contained page shows in a notebook."""
+    """A self-contained page that shows in a notebook."""
 
     def save(self, path: str | Path) -> None:
         Path(path).write_text(self, encoding="utf-8")
@@ -45,7 +45,7 @@ class Html(str):
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """Write a number to so many significant digits. One in the plain range keeps every digit before the point."""
+    """Write a number to `digits` significant digits. One in the plain range keeps every digit before the point."""
     if value is None:
         return MISSING
     if value == 0:

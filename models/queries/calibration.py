@@ -21,7 +21,7 @@ from .parts.targets import MET, attainable_targets
 _TOLERANCE = 1e-9  # Both tolerances are on log shares.
 _REPLICATE_TOLERANCE = 1e-5
 _REPLICATE_TASKS = 5000
-_ROUNDING = 1e-12  # Targets that cover every alternative have been rescaled, and sum to 1 but for this.
+_ROUNDING = 1e-12  # Targets that cover every alternative are rescaled, so they sum to 1 within this.
 
 
 class CalibrateQuery(Population):
@@ -101,7 +101,7 @@ class _Level(NamedTuple):
     start: np.ndarray
     free: list[int]
     targets: np.ndarray  # [free]
-    outside_option: int | None  # This is its position in `free`.
+    outside_option: int | None  # Its position in `free`.
 
     def fix(self, offsets: np.ndarray) -> np.ndarray:
         if 1 - self.targets.sum() > _ROUNDING:

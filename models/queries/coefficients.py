@@ -19,8 +19,8 @@ from .parts.answer import Answer, Segments, answer_with_uncertainty
 from .parts.quantities import Quantities
 from .predict import PredictQuery, weighting_shares
 
-_NUMBERS_PER_MIXTURE = 10  # A reply holds about this many for each coefficient of each task.
-_MIXTURE_ELEMENTS = 128  # The graph holds about this many for each task.
+_NUMBERS_PER_MIXTURE = 10  # Roughly, in a reply, for each coefficient of each task.
+_MIXTURE_ELEMENTS = 128  # The graph holds about this many numbers for each task.
 
 
 class CoefficientsQuery(SummaryQuery, PredictQuery):

@@ -24,7 +24,7 @@ _STATISTICS = ("mean", "sd", *_LEVELS)
 _FIGURES = ("share_defined", *_STATISTICS)
 _SAME_SLOPE = 1e-6  # The noise of differencing can round one slope into two profiles.
 
-# It turns the quantities [U,Q,R] into the value to describe [U,R], which is NaN where it is undefined.
+# From the quantities [U,Q,R] to the value to describe [U,R], which is NaN where it is undefined.
 _ValueOf = Callable[[np.ndarray], np.ndarray]
 
 

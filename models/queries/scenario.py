@@ -28,7 +28,7 @@ from .parts.welfare import Outcomes, Welfare
 from .predict import probabilities
 
 _MOST_LEVELS = 20  # The profile leaves out a characteristic with more levels.
-_FIGURES_PER_ALTERNATIVE = 6  # These are a share and a total for the base, the scenario and the change.
+_FIGURES_PER_ALTERNATIVE = 6  # A share and a total for each of the base, the scenario and the change.
 
 
 class ScenarioQuery(Changes, Money, SummaryQuery):
@@ -115,7 +115,7 @@ class _Forecast(NamedTuple):
     before: np.ndarray  # [N,J] probabilities
     after: np.ndarray  # [N,J] probabilities
     after_single_changes: list[np.ndarray]  # [N,J] probabilities
-    effects: Effects | None  # There are none without a logsum.
+    effects: Effects | None  # None for a model with no logsum.
 
 
 class _Question:
@@ -134,6 +134,7 @@ class _Question:
         figures_per_summary = len(self._listed) * (len(self._single_changes) + _FIGURES_PER_ALTERNATIVE)
         check_reply_size((len(self._segments) + 1) * figures_per_summary)
 
+        # A model with no cost just gets no welfare, but a user who asks for money is told what is wrong.
         asks_for_money = not query.model_fields_set.isdisjoint(Money.model_fields)
         has_cost = column_key(query.cost) in map(column_key, engine.capabilities.sensitivities)
         self._costs = None
@@ -152,6 +153,7 @@ class _Question:
         return problems
 
     def estimate(self, engine: Engine) -> ScenarioAnswer:
+        """Answer with one set of parameters: the estimates, or a replicate."""
         forecast = self._forecast(engine)
         cost = None if self._costs is None else self._costs.before
         return ScenarioAnswer(
@@ -227,6 +229,7 @@ class _Question:
         return Welfare.of(effects.money, self._before.weight, tasks, mean_exists=self._costs.before.mean_exists)
 
     def _profile(self, effects: Effects) -> list[GroupOutcome]:
+        """Say who gains and loses at each level of each characteristic."""
         weight = self._before.weight
         profile = []
         for characteristic, labels in characteristic_groups(self._before).items():

@@ -18,7 +18,8 @@ from ..spec.estimation import Seed
 from ..spec.labels import label_key
 from ..stored.manifest import Notice
 
-_TASTE_STREAM = 1  # The two streams keep the two kinds of random number apart.
+# Tastes and errors take their random numbers from separate streams.
+_TASTE_STREAM = 1
 _ERROR_STREAM = 2
 _FEWEST_TASK_ELEMENTS = 2048  # A chunk then has at most a few hundred tasks, which share few enough draws.
 

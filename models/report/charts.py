@@ -24,7 +24,7 @@ _HEIGHT = 2.4
 _BOX_HEIGHT = 0.25
 _BOX_MARGINS = 0.9
 
-# Longer text is cut to so many characters.
+# Longer text is cut to this many characters.
 _LONGEST_TITLE = 60
 _LONGEST_LEGEND_LABEL = 40
 _LONGEST_BOX_LABEL = 24

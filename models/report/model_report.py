@@ -19,7 +19,7 @@ _MOST_CHARTS = 12
 _MOST_GROUPS = 12
 _MOST_ALTERNATIVES = 12
 
-Grouping = str | dict[str, Any]  # It is one entry of a query's `by`.
+Grouping = str | dict[str, Any]  # One entry of a query's `by`.
 
 
 def model_report(engine: Engine, focus: Focus, title: str | None) -> str:

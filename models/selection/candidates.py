@@ -14,13 +14,13 @@ from ..training.prepare import prepare
 
 
 class Rung(NamedTuple):
-    """A rung of the ladder says what a model adds to the multinomial logit."""
+    """What a model on the ladder adds to the multinomial logit."""
 
-    heterogeneity: str  # It is "none", "systematic", or "random", which includes systematic.
-    non_linear: bool  # The residual networks make utility non-linear.
+    heterogeneity: str  # "none", "systematic", or "random", which includes systematic.
+    non_linear: bool  # Whether it has the residual networks.
 
 
-# Each rung has the label of its model.
+# The label of each rung's model.
 LADDER = {
     Rung("none", non_linear=False): "mnl",
     Rung("systematic", non_linear=False): "tastenet",

@@ -23,7 +23,7 @@ class Figure(Record):
 
 
 class Assessment(Record):
-    """An assessment holds what one model says."""
+    """What one model says."""
 
     model: dict[str, Any]
     """Its `model` section, to fit it again."""
@@ -38,7 +38,7 @@ class Assessment(Record):
 
 class Scored(Record):
     assessment: Assessment
-    by_cluster: list[float]  # It holds the test log-likelihood of each cluster.
+    by_cluster: list[float]  # The test log-likelihood of each cluster.
 
 
 class Flag(Record):

@@ -11,7 +11,7 @@ from .paired import Difference, paired
 _HETEROGENEITY = ("none", "systematic", "random")
 _LEAST_GAIN_SHARE = 0.01  # In the weights, a gain counts as at least this share of the total.
 
-Gains = dict[str, np.ndarray]  # It holds each source's gain by cluster, in the order in which they are added.
+Gains = dict[str, np.ndarray]  # Each source's gain by cluster, in the order in which they are added.
 
 
 class Source(Record):

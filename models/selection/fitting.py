@@ -26,7 +26,7 @@ _MOST_ALTERNATIVES = 12
 def validation_loss(table: Any, spec: Spec, on_progress: Listener | None = None) -> float:
     """Fit a spec, and return its negative log-likelihood on the validation people, per unit of weight."""
     manifest = fit(table, spec, on_progress, warn=False).manifest
-    if manifest.diagnostics.converged is False:  # None is not a failure.
+    if manifest.diagnostics.converged is False:  # A neural family has None, since it stops early by design.
         raise FitError("not_converged", manifest.warnings[0].detail)
     validation = manifest.metrics["validation"]
     return -validation.log_likelihood / validation.weight

@@ -19,8 +19,8 @@ _DEFAULT_SPACE: dict[str, list[Any]] = {
     "classes": [2, 3, 4, 5],
     "order": [2, 4, 6, 8],
 }
-_TPE_ROUND = 4  # So many TPE trials run at once, before their losses guide the next.
-_TRIES = 100  # A sampler gets so many tries for each trial, to find a combination that is new.
+_TPE_ROUND = 4  # This many TPE trials run at once, before their losses guide the next.
+_TRIES = 100  # A sampler gets this many tries for each trial, to find a combination that is new.
 _SEEDS = 2**32
 
 

@@ -32,7 +32,7 @@ def suggestions(
     samplers: list[BaseSampler] = []
     if use_tpe:
         samplers.append(TPESampler(n_startup_trials=startup_trials, seed=seed))
-    samplers.append(RandomSampler(seed))  # It also follows TPE, which may keep repeating itself.
+    samplers.append(RandomSampler(seed))  # Random tries follow TPE's, which may keep repeating themselves.
     for sampler in samplers:
         study.sampler = sampler
         for _ in range(tries):

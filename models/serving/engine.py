@@ -43,11 +43,10 @@ class Engine:
         self.degrees_of_freedom = manifest.uncertainty.degrees_of_freedom if manifest.uncertainty else 0
         self.prediction_draws, self.summary_draws = serving_counts(capabilities.noise, capabilities.equal_weights)
 
-        # These context columns [C] shape tastes. Without any, all tasks share their factors.
+        # Which context columns [C] are characteristics. Without any, all tasks share their factors.
         self.is_characteristic = np.array([column.characteristic for column in self.inputs.context], dtype=bool)
-        self._factors_per_task = (
-            len(capabilities.noise) // 2 if self.is_characteristic.any() else 0
-        )  # This is a rough count.
+        rough_factor_count = len(capabilities.noise) // 2
+        self._factors_per_task = rough_factor_count if self.is_characteristic.any() else 0
 
         self.graph = upgraded(graph, manifest.format_version)
         self._outputs = Outputs(self.graph, capabilities.link, capabilities.equal_weights)
@@ -95,7 +94,7 @@ class Engine:
         return self.run_on_arrays(outputs, **inputs)
 
     def run_on_arrays(self, outputs: tuple[str, ...], context: np.ndarray, **given: np.ndarray) -> list[np.ndarray]:
-        """Return outputs that need only the context [N,C] and the `given` inputs, each with N rows."""
+        """Run the graph on the context [N,C] and the `given` inputs. Each output has N rows."""
         by_name = self._outputs.run(outputs, {"context": context, **self._replicate_inputs, **given})
         rows = len(context)
         arrays = []

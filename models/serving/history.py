@@ -20,7 +20,7 @@ HISTORY_DRAWS = 16_384  # A dozen choices can leave one draw in fifty with any w
 class History:
     """Past choices, matched to a population's tasks by person. With no person column, all are one person's."""
 
-    people: list[str]  # the keys of those who are in both the population and the history
+    people: list[str]  # The keys of those who are in both the population and the history.
     of_task: np.ndarray  # [N], each task's position in `people`, or -1
 
     def __init__(self, engine: Engine, choices: Choices, table: Any, selection: Selection) -> None:

@@ -15,12 +15,12 @@ from ..spec.labels import label_key, label_order
 from .engine import Engine, chunk_size
 from .plain_rows import PlainRow, Reader, Row, UnusualError, header_lookup, reader_of
 
-_UNLISTED = -1  # This is the code of any alternative that the model does not list.
+_UNLISTED = -1  # The code of any alternative that the model does not list.
 
 
 @dataclass(slots=True)
 class Task:
-    record: dict[str, Any]  # It holds the ids, and `OneTask.answer` adds the answer.
+    record: dict[str, Any]  # The task's ids, to which `OneTask.answer` adds the answer.
     names: list[str]  # [J]
     codes: list[int]  # [J]
     available: list[bool]  # [J]
@@ -40,7 +40,7 @@ class _Slot:
 
 class _ContextColumn(NamedTuple):
     read: Reader
-    needed_by: set[int]  # These are the codes of alternatives.
+    needed_by: set[int]  # The codes of the alternatives that need it.
 
 
 class OneTask:
@@ -88,7 +88,7 @@ class OneTask:
 
 
 class _TaskReader:
-    """Turns rows into a `Task`, or raises. Whatever does not depend on the rows is worked out once, beforehand."""
+    """Turn rows into a `Task`, or raise. Whatever does not depend on the rows is worked out once, beforehand."""
 
     def __init__(self, engine: Engine) -> None:
         data = engine.manifest.spec.data

@@ -16,7 +16,7 @@ Row = dict[str, Any]
 _LARGEST = 2.0**53  # Beyond it, a float no longer holds every whole number.
 _NUMBER_TYPES = (int, float)
 
-# This is the array namespace that expressions expect, for single numbers.
+# The array namespace that expressions expect, for single numbers.
 _FLOATS = SimpleNamespace(
     float64=float,
     asarray=lambda value, dtype: value,

@@ -18,6 +18,7 @@ from ..stored.manifest import Notice
 from .engine import Engine
 
 
+# A query inherits from one of these three, which add its options in turn: which rows, their weights, and intervals.
 class Rows(Section):
     filter: Formula | None = None
     person: Columns = Field(default=[], examples=[[]])

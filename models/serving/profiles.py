@@ -15,7 +15,7 @@ from .population import distinct_rows
 from .tastes import Tastes
 
 # A point of a cloud is one draw of one member.
-_TARGET_POINTS = 2**16  # Uneven weights take more points than this to be as accurate.
+_TARGET_POINTS = 2**16  # Enough where profiles weigh the same. Uneven weights take more.
 _MOST_POINTS = 2**20
 _ENOUGH_POINTS = 2**13
 

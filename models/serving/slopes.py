@@ -23,7 +23,7 @@ _SIZE_OF_ZERO = 1e-1
 
 _FEWEST_ELEMENTS_PER_CELL = 16
 
-# Given some tasks [N] and the slots [J] that move, such a function returns how their utilities change [N,J,F+1].
+# From some tasks [N] and the slots [J] that move, to the changes in their utilities [N,J,F+1].
 _Change = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -148,7 +148,7 @@ def per_draw(slope: np.ndarray, factors: np.ndarray) -> np.ndarray:
 class _Match(NamedTuple):
     """An input that holds a column. There are two where utilities read it both as a number and as a label."""
 
-    position: int  # among the attributes and then the context
+    position: int  # Among the attributes and then the context.
     column: Input
     needed: np.ndarray  # [N,J]
 

@@ -15,7 +15,7 @@ class Tastes:
 
     keys: np.ndarray  # Tasks with equal rows here have the same draws.
     noise: np.ndarray  # [S,R]
-    divisible: bool  # It says whether a part of the draws can stand for them all.
+    divisible: bool  # Whether a part of the draws can stand for them all.
 
     def __init__(self, engine: Engine, choices: Choices, history: History | None = None) -> None:
         self._engine = engine

@@ -15,7 +15,7 @@ _Named = TypeVar("_Named", TensorProto, onnx.ValueInfoProto)
 
 
 class Builder:
-    """Collects the nodes and constants of a graph. Equal constants are stored once."""
+    """The nodes and constants of a graph that is being built. Equal constants are stored once."""
 
     def __init__(self) -> None:
         super().__init__()

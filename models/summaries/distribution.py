@@ -10,7 +10,7 @@ from .intervals import NON_NEGATIVE, SHARE, UNBOUNDED, Estimates
 
 LEVELS = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99)
 _BINS = 40
-_BODY_LEVELS = (0.002, 0.25, 0.75, 0.998)  # These are the ends of the tails, and the quartiles.
+_BODY_LEVELS = (0.002, 0.25, 0.75, 0.998)  # The ends of the tails, and the quartiles.
 _FENCE = 3  # A histogram reaches at most this many interquartile ranges beyond the quartiles.
 _SAME_VALUE = 1e-7  # Values this close, relative to their size, are one value.
 _SAME_LEVEL = 1e-10  # A cumulative weight this close to a level is at that level.
@@ -113,7 +113,7 @@ class Distribution:
         if not self.total:
             return Spread(note=if_empty)
         quantiles = dict(zip(map(str, LEVELS), self.quantiles(LEVELS).tolist(), strict=True))
-        whole = self._cumulative[-1]  # It is 1 but for rounding.
+        whole = self._cumulative[-1]  # 1, but for rounding.
         below_zero = self._cumulative[np.searchsorted(self.values, 0.0)]
         return Spread(
             mean=self.mean,

@@ -46,7 +46,7 @@ class Polarisation(Estimates):
     """One more than the valleys that recur in 90% of the replicates. Null where no claim can be made."""
     polarised: bool | None = None
     verdict: str
-    _curve: _Curve | None = PrivateAttr(None)  # There is none where everybody has the same value.
+    _curve: _Curve | None = PrivateAttr(None)  # None where everybody has the same value.
     _is_testable: bool = PrivateAttr(False)
 
     @classmethod
@@ -91,7 +91,7 @@ class Polarisation(Estimates):
 def _wolfson_index(distribution: Distribution, median: float) -> float | None:
     if median <= 0:
         return None
-    half_gap = 2 * distribution.top_total(0.5) - distribution.mean  # The gap is between the means of the two halves.
+    half_gap = 2 * distribution.top_total(0.5) - distribution.mean  # Half the gap between the two halves' means.
     return max(0, (2 * half_gap - distribution.mean_difference()) / median)
 
 

@@ -13,7 +13,7 @@ from ...serving.population import Selection
 from ...stored.manifest import Notice, Record
 from ...summaries.intervals import with_intervals
 
-Segments = Sequence[tuple[dict[str, Any], np.ndarray]]  # Each has the values that define it, and its tasks.
+Segments = Sequence[tuple[dict[str, Any], np.ndarray]]  # Each segment's defining values, and its tasks.
 
 
 class Answer(Record):

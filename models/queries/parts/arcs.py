@@ -15,7 +15,7 @@ from ...spec.spec import EVERY
 from .changes import Changes
 from .states import apply_changes, changeable_inputs
 
-MOST_ARCS = 20  # Each takes a prediction of its own.
+MOST_ARCS = 20  # Each arc elasticity takes a prediction of its own.
 
 
 class SingleChange(NamedTuple):
@@ -72,12 +72,12 @@ def attribute_change(base: Choices, change: SingleChange, probabilities: np.ndar
     return _midpoint_change(before, after)
 
 
-def arc_elasticity(demand_before: float, demand_after: float, attribute_change: float | None) -> float | None:
-    """Return None where the attribute does not move or there is no demand."""
+def arc_elasticity(demand_before: float, demand_after: float, attribute_rise: float | None) -> float | None:
+    """Divide demand's relative change by the attribute's. Return None where that is 0 or there is no demand."""
     demand_change = _midpoint_change(demand_before, demand_after)
-    if demand_change is None or not attribute_change:
+    if demand_change is None or not attribute_rise:
         return None
-    return demand_change / attribute_change
+    return demand_change / attribute_rise
 
 
 def _midpoint_change(before: float, after: float) -> float | None:

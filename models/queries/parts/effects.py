@@ -23,10 +23,12 @@ _SAME_SLOPE = 1e-6  # Slopes this close, relative to their size, are one slope.
 _OUTPUTS = ("probabilities", "logsums_by_draw", "factors")
 _OUTPUTS_TO_SPLIT = ("probabilities_by_draw", "base", "loadings")
 
-_Outputs = dict[str, np.ndarray]  # The keys are the graph's names for them.
+_Outputs = dict[str, np.ndarray]  # By their names in the graph.
 
 
 class Costs(NamedTuple):
+    """dV/dcost in each of the two states."""
+
     before: CostSlope
     after: CostSlope
 
@@ -37,7 +39,7 @@ class MoneyEffects(NamedTuple):
     gains: np.ndarray
     losses: np.ndarray
     share_defined: np.ndarray
-    shares_undefined: dict[str, np.ndarray]  # The keys are the reasons.
+    shares_undefined: dict[str, np.ndarray]  # By the reason why money has no value.
 
 
 class Effects(NamedTuple):
@@ -45,7 +47,7 @@ class Effects(NamedTuple):
     probabilities_after: np.ndarray  # [N,J], with the slots of new alternatives
     share_gaining: np.ndarray  # [N], of each task's draws
     share_losing: np.ndarray  # [N]
-    money: MoneyEffects | None  # There is none without a cost.
+    money: MoneyEffects | None  # None where the model has no cost.
 
 
 def compare_states(engine: Engine, before: Choices, after: Choices, costs: Costs | None) -> Effects:
@@ -85,6 +87,7 @@ class _Comparison:
         self._after = after
         self._cost_slopes = None if costs is None else _mean_cost_slopes(engine, costs)
         self._threshold = 0.0 if costs is None else costs.before.threshold
+        # The logsum's change must be split among the alternatives if their cost slopes differ.
         self._must_split = self._cost_slopes is not None and self._cost_slopes.shape[1] > 1
 
     def effects(self, tasks: np.ndarray) -> Effects:
@@ -96,7 +99,7 @@ class _Comparison:
 
         money = None
         if self._cost_slopes is not None:
-            cost_slopes = per_draw(self._cost_slopes[tasks], after["factors"])
+            cost_slopes = per_draw(self._cost_slopes[tasks], after["factors"])  # [N,J,R], or [N,1,R]
             if self._must_split:
                 state_before = self._by_draw(before, self._before.available[tasks])
                 state_after = self._by_draw(after, self._after.available[tasks])
@@ -162,6 +165,7 @@ def _value_of_parts(
 
 
 def _money_effects(value: _Value, threshold: float, draw_weights: np.ndarray | None) -> MoneyEffects:
+    """Average over the draws. Money has a value only at those whose dV/dcost is below minus the threshold."""
     is_defined = value.cost_slope < -threshold
     change = np.where(is_defined, value.change, 0.0)
     undefined = why_undefined(value.cost_slope, threshold, has_derivative=np.isfinite(value.cost_slope))

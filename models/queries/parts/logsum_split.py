@@ -25,7 +25,7 @@ def logsum_parts(logsum_change: np.ndarray, before: StateByDraw, after: StateByD
     change = logsum_change[:, None]
     with np.errstate(invalid="ignore"):  # A utility's change is infinite where its alternative opens or closes.
         utility_changes = np.where(before.utilities == after.utilities, 0.0, after.utilities - before.utilities)
-    distance = -np.expm1(-np.abs(utility_changes))
+    distance = -np.expm1(-np.abs(utility_changes))  # 1 - exp(-|dV|)
     gains = after.probabilities * distance / scipy.special.exprel(-change)
     losses = before.probabilities * distance / scipy.special.exprel(change)
     parts = np.where(utility_changes > 0, gains, -losses)

@@ -36,7 +36,7 @@ class Market(NamedTuple):
     engine: Engine
     choices: Choices
     tasks: np.ndarray
-    free: list[int]  # These are the codes of the alternatives whose offsets may move.
+    free: list[int]  # The codes of the alternatives whose offsets may move.
 
     def shares(self, offsets: np.ndarray) -> Shares:
         size = len(offsets)

@@ -14,7 +14,7 @@ from ...summaries.intervals import SHARE
 from ...summaries.shape import Polarisation
 from .money import why_undefined
 
-_OTHER_THRESHOLDS = (0.01, 0.025, 0.05, 0.1, 0.2)  # These are shares of the typical |dV/dcost|.
+_OTHER_THRESHOLDS = (0.01, 0.025, 0.05, 0.1, 0.2)  # As shares of the typical |dV/dcost|.
 _NOBODY = "It is defined for nobody here; see 'undefined'."
 _NO_MEAN = "With a threshold of 0 the mean does not exist, since dV/dcost comes arbitrarily near 0."
 _DOES_NOT_ENTER = "It does not enter here."
@@ -66,7 +66,7 @@ class Ratio(Spread):
 class RatioRule(NamedTuple):
     """How a ratio is formed, and what may be said of it."""
 
-    factor: float  # This is the user's scale, with the ratio's sign.
+    factor: float  # The user's scale, with the ratio's sign.
     threshold: float
     typical_cost_slope: float
     mean_exists: bool

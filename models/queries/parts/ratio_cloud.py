@@ -10,7 +10,8 @@ from ...serving.tastes import Tastes
 from .money import CostSlope
 from .ratio import Ratio, RatioRule, Ratios
 
-NUMERATOR = 0  # These are positions among the quantities of `ratio_profiles`.
+# Positions among the quantities of `ratio_profiles`.
+NUMERATOR = 0
 DENOMINATOR = 1
 
 

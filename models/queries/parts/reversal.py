@@ -12,7 +12,7 @@ from ...stored.manifest import Record
 from ...summaries.intervals import SHARE, Estimates
 
 CLEAR = 0.25  # A slope is clearly reversed beyond this share of the typical one. A normal's tail crosses zero by less.
-_NOTABLE = 0.05  # It is a finding when at least this share is clearly reversed.
+_NOTABLE = 0.05  # A reversal is a finding when at least this share is clearly reversed.
 _STANDS_OUT = 2.5  # A group stands out with this many times the share among everybody else.
 _SMALLEST_GROUP = 0.02  # Both a named group and the rest hold at least this share of the weight.
 _QUARTERS = 4

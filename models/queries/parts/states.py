@@ -20,9 +20,9 @@ from ...spec.labels import column_key, label_key
 from ...spec.spec import EVERY
 from .changes import Changes
 
-_OTHERS = -1  # In place of an alternative's code, this stands for those that the scenario does not name.
+_OTHERS = -1  # The code for all the alternatives that the scenario does not name.
 
-_NewValues = dict[str, dict[int, str]]  # It maps an attribute to an alternative to an expression.
+_NewValues = dict[str, dict[int, str]]  # Attribute to alternative's code to expression.
 
 
 class State(NamedTuple):

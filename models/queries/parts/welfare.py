@@ -49,10 +49,11 @@ class Welfare(Estimates):
 
         defined = weighted_sum(money.share_defined)
         left_out = {reason: weighted_sum(shares) for reason, shares in money.shares_undefined.items()}
-        whole = defined + sum(left_out.values())
+        weight_left_out = sum(left_out.values())
+        whole = defined + weight_left_out
         coverage = {
             "share_defined": defined / whole,
-            "weight_left_out": sum(left_out.values()),
+            "weight_left_out": weight_left_out,
             "undefined": {reason: part / whole for reason, part in left_out.items()},
         }
         if not mean_exists or not defined:

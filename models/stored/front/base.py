@@ -20,7 +20,7 @@ from .columns import Columns
 
 
 class Front:
-    model_inputs: dict[str, Symbol]  # These are `attributes`, `context`, `available` and `codes`.
+    model_inputs: dict[str, Symbol]  # The graph's `attributes`, `context`, `available` and `codes`.
     output_shapes: dict[str, list[str | int]]
 
     def __init__(self, manifest: Manifest, columns: Columns) -> None:
