@@ -56,7 +56,7 @@ def main() -> None:
         order = parent.receive()
         job_id.set(order["job"])
         run_job(services, Lease(services.database, order["job"], order["attempt"]))
-        release_gpu_memory()  # It raises after a CUDA fault, and so ends this process.
+        release_gpu_memory()  # After a CUDA fault this raises, and so ends the process.
         parent.send(over=True)
 
 

@@ -33,7 +33,7 @@ class Pool:
 
     @property
     def fault(self) -> str | None:
-        """It says why no job can run, if none can."""
+        """Say why no job can run, if none can."""
         return None if self._live else self._starter.fault
 
     def wait_for_start(self) -> None:

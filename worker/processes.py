@@ -45,7 +45,7 @@ class Child:
 
     @property
     def exit_code(self) -> int | None:
-        """It is None while the child runs."""
+        """Return None while the child runs."""
         return self._process.poll()
 
     def send(self, **message: Any) -> None:
@@ -76,6 +76,7 @@ class Parent:
 
     def __init__(self, when_gone: Callable[[], None]) -> None:
         self._output = _take_over(_STDOUT, "wb")
+        self._output.write(b"\n")  # End any line that a start-up script left open, or it would spoil the first message.
         self._messages: SimpleQueue[Message] = SimpleQueue()
         _listen(_take_over(_STDIN, "rb"), self._messages.put, at_end=when_gone)
 
@@ -112,14 +113,23 @@ def _write(pipe: IO[bytes], message: Message) -> None:
     pipe.write(json.dumps(message).encode() + b"\n")
 
 
+def _parse(line: bytes) -> Message | None:
+    """Return None for a line that is no message. A site's start-up script may print before the child takes over."""
+    try:
+        value = json.loads(line)
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
 def _listen(pipe: IO[bytes], on_message: Callable[[Message], None], at_end: Callable[[], None]) -> None:
     """Read in a thread, since Windows cannot wait on a pipe with a time limit."""
 
     def read() -> None:
         with pipe:
             for line in pipe:
-                with suppress(ValueError):  # A site's start-up script may print before the child takes over.
-                    on_message(json.loads(line))
+                if message := _parse(line):
+                    on_message(message)
         at_end()
 
     threading.Thread(target=read, daemon=True).start()

@@ -16,7 +16,7 @@ from .pool import Pool
 from .processes import ChildEndedError
 from .starting import Started
 
-_RENEWAL_SECONDS = 0.5  # It is also how soon a cancel is seen.
+_RENEWAL_SECONDS = 0.5  # A cancel is seen at the next renewal.
 _USABLE_MEMORY = 0.9
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Runner:
         try:
             if lease := Lease.claim(self._database, job, self._settings.lease_seconds):
                 logger.info("Job %s started, attempt %d.", job, lease.attempt)
-                reusable = False
+                reusable = False  # If supervising raises, the process may still be working on the job.
                 reusable = self._supervise(process, lease)
                 logger.info("Job %s left this worker.", job)
         except DatabaseDown as error:

@@ -55,7 +55,7 @@ class Starter:
         while not self._stopping.is_set():
             try:
                 started = self._try_once()
-            except (StartError, OSError) as error:
+            except Exception as error:  # One that escaped would end this thread unseen, and leave others waiting.
                 if self._stopping.is_set():
                     break
                 detail = f"{self._title} could not start. {error}"
@@ -75,7 +75,7 @@ class Starter:
         try:
             greeting = self._greeting(child)
             self._check(greeting)
-        except StartError:
+        except Exception:
             child.stop()
             raise
         return Started(child, greeting)

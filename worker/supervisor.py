@@ -20,7 +20,6 @@ def supervised_worker(services: Services) -> Iterator[None]:
 
     def keep_alive() -> None:
         while worker := starter.start():
-            attendance.close()  # The worker speaks for itself now.
             while not stopping.wait(ATTEND_SECONDS) and worker.child.exit_code is None:
                 pass
             worker.child.stop(_STOP_SECONDS)
@@ -28,6 +27,8 @@ def supervised_worker(services: Services) -> Iterator[None]:
     def report_fault() -> None:
         if fault := starter.fault:
             attendance.attend(services.settings.queues(has_gpu=False), fault)
+        else:  # The worker speaks for itself. Withdrawing from this thread means that no late report can follow.
+            attendance.close()
 
     supervisor = threading.Thread(target=keep_alive)
     supervisor.start()
