@@ -17,7 +17,7 @@ from ..models.display.text import Html, Text
 from ..models.errors import InputError
 from .outcome import refuse_to_overwrite
 
-_SOURCE_FILE = "source.json"  # It says where a model's training data is, since the folder holds none of it.
+_SOURCE_FILE = "source.json"  # Where a model's training data is, since its folder holds none of it.
 _MODEL_FILES = {"model.onnx", "manifest.json", "replicates.npy", _SOURCE_FILE}
 _DESKTOP_FILES = {".DS_Store", "Thumbs.db", "desktop.ini", ".directory"}  # A file manager leaves them in any folder.
 

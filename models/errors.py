@@ -56,7 +56,7 @@ class FitError(TastemixError):
 
 
 class TastemixWarning(UserWarning):
-    """This carries one of an answer's `warnings`, since a data frame has no place for them."""
+    """A data frame has no place for an answer's `warnings`, so each is issued as one of these."""
 
 
 def warn_of(notices: Iterable[Any]) -> None:

@@ -15,7 +15,7 @@ from .tables import Version
 
 @dataclass
 class Served:
-    ref: str  # It names the exact version.
+    ref: str  # The exact version, such as `name:3`.
     model: Model
     training_rows: int
     last_used: float = 0.0

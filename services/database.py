@@ -19,7 +19,7 @@ from .errors import UnavailableError
 
 _MIGRATIONS = Path(__file__).parent.parent / "migrations"
 _MIGRATION_LOCK = 0x7A57E
-_OLDEST_SQLITE = (3, 35)  # It is the first with RETURNING.
+_OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
 # A process that is paused inside a transaction must not keep its locks from the others.
 _POSTGRESQL = {"connect_timeout": 3, "options": "-c idle_in_transaction_session_timeout=30s"}
 
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 class Now(FunctionElement[float]):
-    """Now is the seconds since 1970 on the database's clock, the one clock that all workers share."""
+    """The seconds since 1970 on the database's clock, the one clock that all workers share."""
 
     type = Double()
     inherit_cache = True

@@ -53,7 +53,7 @@ class Registry:
         self._orphans = orphans
 
     def revision(self) -> int:
-        """It changes whenever any ref may have changed its meaning."""
+        """Return a number that changes whenever any ref may have changed its meaning."""
         with self._database.read() as session:
             return session.scalar(select(func.sum(ModelName.revision))) or 0
 

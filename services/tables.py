@@ -42,21 +42,21 @@ class Job(Base):
     kind: Mapped[str]
     request: Mapped[Document]
     dataset: Mapped[str | None] = mapped_column(index=True)  # A finished job outlives its dataset.
-    version: Mapped[str | None] = mapped_column(index=True)  # Its ref meant this one when it was accepted.
+    version: Mapped[str | None] = mapped_column(index=True)  # What its ref meant when the job was accepted.
     device: Mapped[str] = mapped_column(default="cpu")  # `auto` prefers a GPU worker, and `cuda` needs one.
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     parent: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
-    part: Mapped[int | None]  # This is its place among its parent's children.
-    parts: Mapped[int | None]  # A parent needs so many children in all.
+    part: Mapped[int | None]  # Its place among its parent's children.
+    parts: Mapped[int | None]  # How many children a parent needs in all.
     status: Mapped[str] = mapped_column(default="queued", index=True)
     progress: Mapped[float] = mapped_column(default=0.0)
     stage: Mapped[str | None]
     error: Mapped[Document | None]
     result: Mapped[Document | None]
     model: Mapped[str | None]
-    output: Mapped[str | None]  # This is the path of a batch's file.
+    output: Mapped[str | None]  # The path of a batch's file.
     attempt: Mapped[int] = mapped_column(default=0)  # It fences the writes of a worker that lost its lease.
-    losses: Mapped[int] = mapped_column(default=0)  # So many attempts crashed or fell silent.
+    losses: Mapped[int] = mapped_column(default=0)  # How many attempts crashed or fell silent.
     lease_until: Mapped[float | None]
     publish_at: Mapped[float] = mapped_column(default=Now())
     publications: Mapped[int] = mapped_column(default=0)
@@ -123,7 +123,7 @@ class Worker(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     queues: Mapped[list[str]]
     alive_until: Mapped[float]
-    fault: Mapped[str | None]  # It says why the worker cannot run jobs.
+    fault: Mapped[str | None]  # Why the worker cannot run jobs, if it cannot.
 
 
 class Orphan(Base):
@@ -132,5 +132,5 @@ class Orphan(Base):
     __tablename__ = "orphans"
 
     path: Mapped[str] = mapped_column(primary_key=True)
-    job: Mapped[str | None]  # It is kept until this job has ended.
+    job: Mapped[str | None]  # The file is kept until this job has ended.
     keep_until: Mapped[float]

@@ -14,16 +14,16 @@ from .tasks import Tasks, check_array_size
 class InputValues(NamedTuple):
     column: Input
     values: np.ndarray  # [N,J] for an attribute, [N,1] for context
-    needed: np.ndarray  # [N,J] It marks the cells in which the model reads the column.
+    needed: np.ndarray  # The cells in which the model reads the column, [N,J].
 
 
 @dataclass(frozen=True)
 class Choices:
-    grid: Grid  # It says where each value came from.
+    grid: Grid  # Where in the table each value came from.
     inputs: Inputs
     attributes: np.ndarray  # [N,J,A] A value that no term reads is meaningless.
     context: np.ndarray  # [N,C]
-    codes: np.ndarray  # [N,J] It holds the model's code for each alternative.
+    codes: np.ndarray  # The model's code for each alternative, [N,J].
     weight: np.ndarray  # [N]
 
     def __len__(self) -> int:

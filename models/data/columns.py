@@ -18,7 +18,7 @@ _INT64_LIMIT = 2**63
 
 class Labels(NamedTuple):
     codes: np.ndarray  # Each row has a position in `names`, or -1 where its cell is empty.
-    names: list[Any]  # They are sorted.
+    names: list[Any]  # The distinct labels, sorted.
 
     def translate(self, meaning: Callable[[Any], Any], empty: Any) -> np.ndarray:
         """Return the meaning of each row's label, or `empty` where it has none."""

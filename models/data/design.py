@@ -25,14 +25,14 @@ _MOST_TERMS_COUNTED = 16  # Blocks shrink no further for more terms than this.
 class Part(NamedTuple):
     """A part is one appearance of a coefficient in the utilities."""
 
-    target: str  # This entry of `utilities` holds it.
+    target: str  # The entry of `utilities` that holds it.
     expression: Expression
     level: str | None  # In the expression, `category()` stands for the dummy of this level.
 
 
 class _Covariate(NamedTuple):
-    position: int  # It reads this context column.
-    code: int  # It is the dummy of the level with this code or, for -1, the column's own number.
+    position: int  # Its column in the context.
+    code: int  # The level whose dummy it is, or -1 for a column of numbers.
 
 
 class Design:

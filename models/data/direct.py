@@ -81,7 +81,7 @@ class Direct:
 
 def position_of_number(xp: Any, value: Array, codes: dict[str, int]) -> Array:
     """Return the code of the label that spells `value`, or -1 if `codes` lacks it."""
-    position = value * 0 - 1  # This is -1 everywhere, but NaN stays NaN.
+    position = value * 0 - 1  # Start from -1, but let NaN stay NaN.
     for key, code in codes.items():
         position = xp.where(value == to_number(key), float(code), position)
     return position

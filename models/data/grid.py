@@ -26,12 +26,12 @@ class Grid:
 
     tasks: Tasks
     names: list[str]
-    alternative: np.ndarray  # [N,J] It holds positions in `names`, and -1 in a slot that the task does not fill.
+    alternative: np.ndarray  # Positions in `names`, [N,J], with -1 in a slot that the task does not fill.
     available: np.ndarray  # [N,J]
-    chosen: np.ndarray | None  # [N] It holds slots.
+    chosen: np.ndarray | None  # Each task's chosen slot, [N].
     views: list[View]
-    added: np.ndarray  # [N,J] It is true for an outside option that has no row of its own.
-    like: dict[str, str] = field(default_factory=dict)  # It maps a new alternative to the one whose utility it has.
+    added: np.ndarray  # True for an outside option that has no row of its own, [N,J].
+    like: dict[str, str] = field(default_factory=dict)  # Whose utility each new alternative has.
 
     def code_of(self, name: str, asked_in: str) -> int:
         """Return an alternative's position in `names`. `asked_in` is the field to blame if it has none."""
@@ -50,7 +50,7 @@ class Grid:
     def read(self, reader: Reader, needed: np.ndarray, what: str) -> np.ndarray:
         """Read one attribute of every alternative, [N,J]. Only the `needed` cells must have a value."""
         values = np.zeros(needed.shape)
-        flat_values = values.ravel()  # It shares the memory of `values`.
+        flat_values = values.ravel()  # A view, so writing to it fills `values`.
         flat_needed = needed.ravel()
         for view, cells in zip(self.views, self._flat_cells, strict=True):
             flat_values[cells] = reader(view.table, flat_needed[cells])

@@ -22,8 +22,8 @@ class Input(BaseModel):
 
     name: str
     levels: list[str] | None = None
-    utilities: list[str] = []  # These entries of the spec's `utilities` read it.
-    characteristic: bool = False  # A characteristic shapes tastes.
+    utilities: list[str] = []  # The entries of the spec's `utilities` that read it.
+    characteristic: bool = False  # Whether it shapes tastes.
     low: float = 0.0  # Training saw values from `low` to `high`.
     high: float = 0.0
 

@@ -17,7 +17,7 @@ class Source(NamedTuple):
     names: list[str]
     length: int
     read: Callable[[str], Column]
-    positions: np.ndarray | None = None  # If it is only a part of the user's table, these are its rows in that table.
+    positions: np.ndarray | None = None  # Its rows in the user's table, if it is only a part of that.
 
 
 def loaded(table: Any) -> Any:
@@ -36,7 +36,7 @@ def open_source(table: Any) -> Source:
         return table
     if isinstance(table, pl.DataFrame):
         return Source(table.columns, table.height, lambda name: from_series(table[name]))
-    if hasattr(table, "iloc"):  # This tells a pandas frame without importing pandas.
+    if hasattr(table, "iloc"):  # Recognise a pandas frame without importing pandas.
         names = [str(name) for name in table.columns]
         return Source(names, len(table), lambda name: from_pandas(table.iloc[:, names.index(name)]))
     if isinstance(table, Sequence) and all(isinstance(row, Mapping) for row in table):

@@ -28,7 +28,7 @@ class Table:
     def __init__(self, table: Any, variables: dict[str, str]) -> None:
         self.source = open_source(table)
         self.variables = variables
-        self.rows = np.arange(self.source.length)  # These are positions in the source.
+        self.rows = np.arange(self.source.length)  # Each row's position in the source.
         self.problems = Problems()
         self.unmatched: dict[str, Problem] = {}  # Each text that a comparison found in no row has a warning here.
         self._headers_by_key: dict[str, list[str]] = defaultdict(list)
@@ -36,7 +36,7 @@ class Table:
             self._headers_by_key[column_key(name)].append(name)
         self._attributes: dict[str, str] = {}
         self._changed: dict[str, Column] = {}
-        self._viewed: Table | None = None  # It is never the table itself: a cycle would keep the columns in memory.
+        self._viewed: Table | None = None  # Never the table itself: a cycle would keep the columns in memory.
         self._cache: dict[str, Column] = {}
 
     def __len__(self) -> int:

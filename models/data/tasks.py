@@ -25,7 +25,7 @@ class Tasks:
 
     data: DataSpec
     table: Table
-    of_row: np.ndarray  # It holds each row's task.
+    of_row: np.ndarray  # Each row's task.
     first_row: np.ndarray  # [N]
 
     def __len__(self) -> int:

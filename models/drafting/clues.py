@@ -10,7 +10,7 @@ from ..data.columns import from_series
 from ..spec.expressions import quote
 from ..spec.labels import column_key
 
-# These are the usual names for each role, the most telling first.
+# The usual names for each role, the most telling first.
 CHOICE = ("choice", "chosen", "chose", "choiceid", "selected", "picked", "decision", "response", "mode", "y")
 PERSON = ("person", "respondent", "resp", "respid", "individual", "subject", "pid", "user", "household", "hh", "id")
 TASK = ("task", "chid", "case", "situation", "obs", "obsid", "set", "question", "ques", "trip", "scenario", "card")
@@ -36,12 +36,12 @@ _ALPHANUMERIC = re.compile(r"[^\W_]+")
 
 @dataclass(frozen=True)
 class Guess:
-    """A guess holds the `data` and `utilities` sections of a spec."""
+    """A guess at the `data` and `utilities` sections of a spec."""
 
     data: dict[str, Any]
     utilities: dict[str, dict[str, str]]
     used_columns: set[str]
-    notes: dict[str, str]  # It maps a field of `data` to what its user must check.
+    notes: dict[str, str]  # What the user must check, by field of `data`.
 
 
 def words(name: str) -> list[str]:

@@ -21,7 +21,7 @@ _MOST_RANDOM_COEFFICIENTS = 6
 @dataclass
 class Draft:
     spec: dict[str, Any]
-    notes: dict[str, str]  # It maps a field of `data` to what must be checked.
+    notes: dict[str, str]  # What the user must check, by field of `data`.
     characteristics: dict[str, str]  # The spec could list these, but does not.
 
     def attribute_like(self, plain: str) -> str | None:

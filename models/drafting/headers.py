@@ -14,7 +14,7 @@ from ..spec.labels import label_key
 from . import clues
 from .clues import identifier
 
-AttributeColumns = dict[str, dict[str, str]]  # It maps an attribute to an alternative to a column.
+AttributeColumns = dict[str, dict[str, str]]  # The columns, by attribute and then by alternative.
 
 _SPLITS = [
     re.compile(r"(?P<alternative>.+?)[-_. ]+(?P<attribute>.+)"),  # car_travel_time
@@ -31,7 +31,7 @@ _NAMED_ALTERNATIVES_BONUS = 100  # Labels that appear in the header outweigh any
 
 class HeaderReading(NamedTuple):
     choice: str
-    labels: list[Any]  # These are the choice column's values, the commonest first.
+    labels: list[Any]  # The choice column's values, the commonest first.
     attributes: AttributeColumns
 
 

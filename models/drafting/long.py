@@ -16,7 +16,7 @@ _MOST_CONSTANTS = 20
 _MOST_TASKS_PER_ROW = 0.6  # A task should have two rows or more.
 _LEAST_DISTINCT_SHARE = 0.99  # An alternative's name must tell this share of rows from the others in their task.
 
-# These are shares of the tasks.
+# Shares of the tasks
 _MOST_WITH_SEVERAL_MARKS = 0.02
 _LEAST_MARKED_IF_NAMED = 0.4  # A column that is named like a choice needs less proof.
 _LEAST_MARKED_IF_UNNAMED = 0.98

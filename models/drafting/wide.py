@@ -17,9 +17,9 @@ _MOST_EXTREME_SHARE = 0.01
 
 
 class _Coding(NamedTuple):
-    codes: dict[str, Any]  # It maps an alternative to its label in the choice column.
+    codes: dict[str, Any]  # Each alternative's label in the choice column.
     is_guessed: bool  # Some alternative's name matched no label.
-    leftover_labels: list[Any]  # These stand for no alternative.
+    leftover_labels: list[Any]  # The labels that stand for no alternative.
 
 
 def guess_wide(table: pl.DataFrame) -> Guess | None:
@@ -120,7 +120,7 @@ def _match_codes(
 def _utilities(alternatives: list[str], attributes: AttributeColumns) -> dict[str, dict[str, str]]:
     """Give each attribute one coefficient, and each alternative but the first a constant, unless they are positions."""
     utilities: dict[str, dict[str, str]] = {"*": {}}
-    are_positions = all(name[-1].isdigit() or len(name) == 1 for name in alternatives)  # They are like `alt2` or `b`.
+    are_positions = all(name[-1].isdigit() or len(name) == 1 for name in alternatives)  # Such as `alt2` or `b`.
     if not are_positions:
         for name in map(_spec_name, alternatives[1:]):
             utilities[name] = {f"asc_{name}": "1"}

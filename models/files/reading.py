@@ -29,12 +29,12 @@ _LINES_TO_SAMPLE = 50
 _CHARACTERS_TO_SAMPLE = 2**22
 _READ_FAILURES = (
     pl.exceptions.PolarsError,
-    pl.exceptions.PanicException,  # A damaged Arrow schema can cause it, or the next.
-    UnicodeDecodeError,
+    pl.exceptions.PanicException,  # From a damaged Arrow schema.
+    UnicodeDecodeError,  # From the same.
     fastexcel.FastExcelError,
     zipfile.BadZipFile,
     pa.ArrowException,
-    OSError,  # Both gzip and Arrow raise it.
+    OSError,  # From gzip and Arrow.
     struct.error,
     zlib.error,
     csv.Error,

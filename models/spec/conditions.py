@@ -8,7 +8,7 @@ import operator
 from functools import reduce
 from typing import Any
 
-Array = Any  # It is a NumPy array or a torch tensor.
+Array = Any  # A NumPy array or a torch tensor.
 
 
 def scalar(xp: Any, value: float) -> Array:

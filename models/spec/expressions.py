@@ -35,16 +35,16 @@ _COMPARISONS = {
 }
 _FUNCTIONS = ("log", "exp", "sqrt", "abs")
 _EXTREMES = {"min": "minimum", "max": "maximum"}
-_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`(?P<name>(?:[^`]|``)+)`""")  # It finds text, and names in backticks.
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`(?P<name>(?:[^`]|``)+)`""")  # Text in quotes, or a name in backticks.
 _LARGEST_CONSTANT = 1e300
 _MOST_TEXT_SHOWN = 200  # A refusal shows this many characters of the expression.
-_MOST_PART_SHOWN = 60  # It shows this many of the part at fault.
+_MOST_PART_SHOWN = 60  # And this many of the part at fault.
 
 UseKind = Literal["smooth", "compared", "label", "empty"]
 
 
 class ExpressionError(InputError, ValueError):
-    """It is also a ValueError, so that pydantic adds the field's name."""
+    """Pydantic adds the field's name to a ValueError, so this error is one too."""
 
 
 class Use(NamedTuple):
@@ -80,10 +80,10 @@ class Expression:
         self.text = text
         self.uses: list[Use] = []
         self.category: Category | None = None
-        self._quoted_names: dict[str, str] = {}  # It maps a placeholder to the name that stood in backticks.
+        self._quoted_names: dict[str, str] = {}  # The name in backticks that each placeholder stands for.
         tree = self._syntax_tree()
-        self.name = self._name(tree) if isinstance(tree, ast.Name) else None  # It is set for a bare name.
-        self.literal = _literal(tree)  # It is set for bare text, such as 'car'.
+        self.name = self._name(tree) if isinstance(tree, ast.Name) else None  # Only for a bare name.
+        self.literal = _literal(tree)  # Only for bare text, such as 'car'.
         if self.literal is None:
             self._evaluate = self._compile(tree, smooth)
         else:

@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from ..errors import InputError
 
-SpecSource = Any  # It is a `Spec`, a dictionary, or the path of a file.
+SpecSource = Any  # A `Spec`, a dictionary, or the path of a file.
 
 
 def read_spec(source: SpecSource) -> Any:

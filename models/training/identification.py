@@ -24,15 +24,15 @@ _LEAST_INVOLVEMENT = 1e-4  # A column takes part in those directions if its squa
 
 
 class Shift(NamedTuple):
-    """A shift is a parameter by which a covariate moves a coefficient. It multiplies the term times the covariate."""
+    """A shift lets a covariate move a coefficient. In utility, it multiplies their interaction: term x covariate."""
 
     term: int
     covariate: int
 
 
 class Evidence(NamedTuple):
-    gram: np.ndarray  # It is d'd, with a column of d for each term and then for each shift.
-    positives: np.ndarray  # [K] It counts each term's positive differences.
+    gram: np.ndarray  # The matrix d'd, with a column of d for each term and then for each shift.
+    positives: np.ndarray  # How many of each term's differences are positive, [K].
     negatives: np.ndarray  # [K]
 
     @property
@@ -59,7 +59,7 @@ def gather_evidence(
     covariates: np.ndarray,  # [N,Z]
     available: np.ndarray,  # [N,J]
     chosen: np.ndarray,  # [N]
-    train: np.ndarray,  # It lists the training tasks.
+    train: np.ndarray,  # The positions of the training tasks.
     shifts: list[Shift],
 ) -> Evidence:
     """Sum over the training tasks block by block, so that all their differences are never in memory at once."""

@@ -20,8 +20,8 @@ class _Reading(NamedTuple):
     """Each way of reading a name is an input of its own."""
 
     name: str
-    is_attribute: bool  # If it is not, it is context.
-    is_category: bool  # If it is not, it is a number.
+    is_attribute: bool  # An attribute, or else context.
+    is_category: bool  # A category, or else a number.
 
 
 def learn_inputs(spec: Spec, grid: Grid) -> Inputs:

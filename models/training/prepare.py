@@ -24,17 +24,19 @@ _WORTH_A_GPU = 2**26  # A GPU gains once a pass over the data simulates this man
 
 @dataclass(frozen=True)
 class Training:
+    """Everything that a fit reads, checked. The arrays cover all the tasks, held out or not."""
+
     spec: Spec
     design: Design
     names: Names
     choices: Choices
-    chosen: np.ndarray  # [N] It holds slots.
+    chosen: np.ndarray  # Each task's chosen slot, [N].
     terms: np.ndarray  # [N,J,K]
     covariates: np.ndarray  # [N,Z]
-    person: np.ndarray  # [N]
-    cluster: np.ndarray  # [N]
-    parts: dict[str, np.ndarray]  # It maps train, validation and test to their tasks.
-    term_scale: np.ndarray  # [K] It says how much each term typically differs between alternatives.
+    person: np.ndarray  # Each task's person, numbered from 0, [N].
+    cluster: np.ndarray  # Each task's unit for the split and for standard errors, [N].
+    parts: dict[str, np.ndarray]  # The tasks of `train`, and of any `validation` and `test`.
+    term_scale: np.ndarray  # How much each term typically differs between alternatives, [K].
     warnings: list[Problem]
 
     @property
@@ -74,7 +76,7 @@ def prepare(table: Any, spec: Spec) -> Training:
     evidence = gather_evidence(terms, covariates, choices.available, chosen, train, list(shifts.values()))
     check_identified(spec, names, list(shifts), evidence)
 
-    # The fit gets a design and choices whose inputs know their training ranges. No array is read or copied again.
+    # The inputs' ranges had to wait for the split, so the design and the choices take the finished inputs here.
     inputs = inputs_with_ranges(choices, train)
     return Training(
         spec=spec,
@@ -93,8 +95,9 @@ def prepare(table: Any, spec: Spec) -> Training:
 
 
 def _read_training_choices(whole: Table, spec: Spec) -> Choices:
+    """Arrange the table as tasks by alternatives, learn which columns the model reads, and read them."""
     grid = lay_out(whole, spec.data, known=None, with_choices=True)
     inputs = learn_inputs(spec, grid)
     if not inputs.any_alternatives:
-        grid = replace(grid, names=inputs.alternatives)  # They are the same alternatives, as the spec spells them.
+        grid = replace(grid, names=inputs.alternatives)  # Take the spec's spelling of each alternative.
     return read_choices(grid, inputs)

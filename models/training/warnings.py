@@ -15,7 +15,7 @@ _FEW_CLUSTERS = 30
 _RARE_ALTERNATIVE_RATIO = 100  # An alternative is rare if another is offered over this many times as often.
 _RARE_LEVEL_RATIO = 20  # A level is rare if another is over this many times as common.
 _SHORTEST_LIKE_LEVEL = 3  # A text with fewer characters is a part of too many others.
-_LEAST_SIMILARITY = 0.8  # It is on difflib's scale, from 0 to 1.
+_LEAST_SIMILARITY = 0.8  # On difflib's scale, from 0 to 1.
 
 
 def find_warnings(
@@ -24,7 +24,7 @@ def find_warnings(
     choices: Choices,
     covariates: np.ndarray,  # [N,Z]
     cluster: np.ndarray,  # [N]
-    train: np.ndarray,  # It lists the training tasks.
+    train: np.ndarray,  # The positions of the training tasks.
 ) -> list[Problem]:
     return [
         *_unused_characteristics(spec),

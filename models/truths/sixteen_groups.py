@@ -33,7 +33,7 @@ def _mixture(logits: list[float], means: list[float], spreads: list[float]) -> T
 
 def mixtures(age: int, income: int, gender: int) -> dict[str, TrueMixture]:
     """Return each random coefficient's distribution in one group."""
-    scaled_age = age / 3  # It runs from 0 to 1.
+    scaled_age = age / 3  # From 0 to 1.
     older = 1 if age >= 2 else 0
     b_time = _mixture(
         logits=[0.6 - 0.8 * scaled_age, 0.3 + 0.2 * gender, -0.4 + 0.5 * scaled_age + 0.4 * scaled_age * income],

@@ -8,7 +8,7 @@ import polars as pl
 
 class Survey(NamedTuple):
     table: pl.DataFrame
-    spec: dict[str, Any]  # It has the table's `data` and `utilities`, and whatever else the truth implies.
+    spec: dict[str, Any]  # The table's `data` and `utilities`, and whatever else the truth implies.
 
 
 def long_table(

@@ -97,7 +97,7 @@ class _Columns:
 
     def __init__(self, empty_frames: list[pl.DataFrame], by_alternative: bool) -> None:
         self._by_alternative = by_alternative
-        self._spellings: dict[tuple[str, Any], str] = {}  # It holds the first name seen for each kind and alternative.
+        self._spellings: dict[tuple[str, Any], str] = {}  # The first name seen for each kind and alternative.
         respelled = [frame.rename(self._spelling) for frame in empty_frames]
         schema = pl.concat(respelled, how="diagonal_relaxed").schema
         check_columns(sum(kind == "probability" for kind, _ in self._spellings))

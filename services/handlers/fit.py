@@ -22,7 +22,7 @@ def run_fit(services: Services, lease: Lease, job: Job) -> None:
 def fit_and_register(
     services: Services, lease: Lease, request: TrainingRequest, spec: Spec, also: dict[str, Any], start: float = 0.0
 ) -> None:
-    """`also` goes into the job's result."""
+    """Fit the spec, and register it. `also` goes into the job's result, and its progress runs on from `start`."""
     model = fit(services.datasets.table(request.dataset), spec, reporter(lease, start), warn=False)
     manifest = _with_lineage(model.manifest, dataset=request.dataset, job=lease.job)
     summary = manifest.model_dump(mode="json", include={"metrics", "warnings"})
@@ -57,6 +57,7 @@ def _with_lineage(manifest: Manifest, **fields: str) -> Manifest:
 
 
 def _register(services: Services, lease: Lease, name: str, model: Model, result: dict[str, Any]) -> None:
+    """Store the files, and then add the version and finish the job in one transaction. A failure leaves neither."""
     with services.orphans.draft(lease.folder, lease.job):
         services.registry.store(lease.folder, model)
         with lease.succeeding() as (session, job):

@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 
 def run_job(services: Services, lease: Lease) -> None:
-    """It raises only what must end the process: a fault of the database, or one of CUDA."""
+    """Raise only what must end the process: a fault of the database, or one of CUDA."""
     try:
         with lease.holding() as (_, job):
             handler = _HANDLERS[job.kind]

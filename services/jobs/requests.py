@@ -34,12 +34,16 @@ _PROVEN = {"unknown_column", "unknown_attribute", "unknown_category", "bad_cell"
 
 
 class Stored(NamedTuple):
+    """What the service holds, for a request to check itself against."""
+
     datasets: Datasets
     files: Files
     models: ModelCache
 
 
 class Needs(NamedTuple):
+    """What a checked job needs: a worker with this device, and any version that must not be deleted meanwhile."""
+
     device: Device = "cpu"
     version: str | None = None
 
@@ -55,6 +59,7 @@ class FitRequest(TrainingRequest):
     spec: Spec
 
     def check(self, stored: Stored) -> Needs:
+        """Prepare the fit only to refuse its mistakes at once. The worker prepares it again."""
         training = prepare(stored.datasets.table(self.dataset), self.spec)
         return Needs(device=training.device)
 

@@ -154,7 +154,7 @@ class Jobs:
         with self._database.write() as session:
             cancel = update(Job).where(Job.status.in_(UNFINISHED)).values(cancelled())
             session.execute(cancel.where(Job.id == key))
-            session.execute(cancel.where(Job.parent == key))  # It comes second, to see children added meanwhile.
+            session.execute(cancel.where(Job.parent == key))  # Children go second, to catch any added meanwhile.
             job = _find(session, key)
         if job.status != "cancelled":
             raise ConflictError("job_finished", f"The job has already {job.status}.")

@@ -25,7 +25,7 @@ class Names:
     """Options can refer to these names. A category's levels appear as `name[level]`."""
 
     coefficients: list[str]
-    covariates: list[str]  # These are the characteristics as numbers: a category gives one per level but the first.
+    covariates: list[str]  # The characteristics as numbers: a category gives one per level but the first.
     fixed: dict[str, float]
 
     def coefficients_of(self, field: str, names: Iterable[str]) -> list[str]:
@@ -51,8 +51,8 @@ def _expand(field: str, kind: str, names: Iterable[str], known: list[str]) -> li
 
 
 class Options(Section):
-    neural: ClassVar[bool] = False  # It is trained on minibatches, with people held out.
-    has_random_tastes: ClassVar[bool] = False  # A person's choices share one draw.
+    neural: ClassVar[bool] = False  # Whether the family is trained on minibatches, with people held out.
+    has_random_tastes: ClassVar[bool] = False  # Whether a person's choices share one draw.
     has_coefficients: ClassVar[bool] = True
     default_draws: ClassVar[int] = 1
     default_starts: ClassVar[int] = 1
