@@ -21,7 +21,7 @@ _MOST_GROWTH = 5  # A mixed logit has diverged if its utilities are this many ti
 
 class Start(NamedTuple):
     baseline: Baseline
-    mnl_log_likelihood: float  # A simulated maximum should beat it. It is -inf where no simpler model was fitted.
+    mnl_log_likelihood: float  # What a simulated maximum should beat, or -inf where no simpler model was fitted.
 
 
 def find_start(training: Training, link: Link, panel: Panel, progress: Progress) -> Start:
@@ -30,7 +30,7 @@ def find_start(training: Training, link: Link, panel: Panel, progress: Progress)
     seed = training.spec.estimation.seed
     names = replace(training.names, fixed=options.pinned(training.names))
     zeros = np.zeros(len(names.coefficients))
-    if options.is_plain_logit:  # It has one maximum, which any start finds.
+    if options.is_plain_logit:  # A plain logit has one maximum, which any start finds.
         return Start(Baseline(mean=zeros, sd=zeros), -np.inf)
 
     mnl = Mnl(MnlOptions(family="mnl"), names, training, Baseline(mean=zeros, sd=zeros))

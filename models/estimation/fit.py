@@ -41,7 +41,7 @@ _NUMPY_BLAS = ThreadpoolController().select(prefix="libscipy_openblas")  # Its i
 
 class Fitted(NamedTuple):
     model: Model
-    by_cluster: dict[str, np.ndarray]  # Each part has a log-likelihood for each of its clusters, in order of id.
+    by_cluster: dict[str, np.ndarray]  # For each part, its clusters' log-likelihoods, in order of id.
 
 
 class _Estimated(NamedTuple):
@@ -65,6 +65,7 @@ def fit(table: Any, spec: SpecSource, on_progress: Listener | None = None, warn:
 
 @_NUMPY_BLAS.wrap(limits=1)
 def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None) -> Fitted:
+    """Fit a loaded table, and keep each cluster's log-likelihood, which comparisons of models need."""
     progress = Progress(on_progress, rounds=1 + bootstrap_size(spec))
     training = prepare(table, spec)
     device = _device(training)
@@ -90,11 +91,13 @@ def _device(training: Training) -> torch.device:
 
 
 def _estimate(training: Training, device: torch.device, progress: Progress) -> _Estimated:
+    """Start from simpler models, optimise the spec's family, score it, and make its replicates."""
     options = training.spec.model
     progress.begin(STARTING_VALUES, expected_ticks=20)
     dtype = torch.float32 if options.neural else torch.float64
     panels = {
-        part: Panel(training, tasks, options.has_random_tastes, device, dtype) for part, tasks in training.parts.items()
+        part: Panel(training, tasks, by_person=options.has_random_tastes, device=device, dtype=dtype)
+        for part, tasks in training.parts.items()
     }
     start = find_start(training, link_for(training.spec), panels["train"], progress)
 
@@ -132,7 +135,7 @@ def _manifest(estimated: _Estimated, graph: bytes, training: Training, device: t
         lineage=Lineage(seed=training.spec.estimation.seed, device=device.type, libraries=_VERSIONS),
     )
 
-    # Sensitivities are measured by running the graph, which takes the rest of the manifest.
+    # Sensitivities are measured by running the graph, and the engine that runs it needs the rest of the manifest.
     engine = Engine(draft, graph, replicates=None, training_table=None)
     measured = draft.capabilities.model_copy(update={"sensitivities": sensitivities(engine, family, training)})
     return draft.model_copy(update={"capabilities": measured})

@@ -16,7 +16,7 @@ class Outcome(NamedTuple):
     parameters: dict[str, Parameter]
     covariance: Covariance | None
     free_parameters: int
-    maximum: float | None  # This is the training log-likelihood, where one was maximised on fixed draws.
+    maximum: float | None  # The training log-likelihood, where one was maximised on fixed draws.
     diagnostics: Diagnostics
     warnings: list[Problem]
 

@@ -19,7 +19,7 @@ from .progress import SCORING, Progress
 
 _FEWEST_DRAWS = 1024
 _MOST_DRAWS = 16384
-_SIMULATED_UTILITIES = {"train": 2**26, "validation": 2**27, "test": 2**28}  # Each part may cost about this many.
+_SIMULATED_UTILITIES = {"train": 2**26, "validation": 2**27, "test": 2**28}  # The budget for scoring each part.
 _MOST_MOVEMENT = 0.005  # Fresh draws may change the log-likelihood by this share of it.
 _MOST_BELOW_MNL = 0.1  # A smaller shortfall in log-likelihood counts as a tie.
 
@@ -27,7 +27,7 @@ _MOST_BELOW_MNL = 0.1  # A smaller shortfall in log-likelihood counts as a tie.
 class Scores(NamedTuple):
     metrics: dict[str, Metrics]
     by_cluster: dict[str, np.ndarray]
-    fresh_log_likelihood: float | None  # It is that of the training part, where a simulated one was maximised.
+    fresh_log_likelihood: float | None  # The training part's, on fresh draws, where a simulated one was maximised.
     warnings: list[Problem]
 
 

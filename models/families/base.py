@@ -17,7 +17,7 @@ class Utility(NamedTuple):
     loadings: Tensor  # [P,M,F]
     factors: Tensor  # [B,F,R]
     log_weights: Tensor | None = None  # [B,R], normalised; None where draws weigh the same
-    extra_outputs: dict[str, Tensor] | None = None  # The exported graph has these as further outputs.
+    extra_outputs: dict[str, Tensor] | None = None  # Further outputs of the exported graph.
 
 
 class Coefficients(NamedTuple):
@@ -57,13 +57,15 @@ class Family(nn.Module):
     is_separable = True  # Each utility depends only on its own alternative.
     learns_shape = False  # A distribution of tastes can take any shape, with several peaks.
     is_linear = True  # The coefficients are all there is to say about tastes.
-    numbers_per_cell = 1  # It holds about this many numbers per cell, beyond the terms.
-    numbers_per_draw = 0  # It holds about this many numbers per draw, beyond the noise.
+
+    # These estimate the memory that `forward` takes, and so decide how many people go in a block.
+    numbers_per_cell = 1  # Beyond the terms.
+    numbers_per_draw = 0  # Beyond the noise.
 
     def __init__(self) -> None:
         super().__init__()
         self.warnings: list[Problem] = []
-        self.mixture_shapes: dict[str, str] = {}  # It maps a coefficient to the distribution of its components.
+        self.mixture_shapes: dict[str, str] = {}  # For each coefficient, the distribution of its components.
         self.nonrandom: set[str] = set()  # These coefficients take one value, or one per class.
         self.safe_denominators: set[str] = set()  # A ratio over one of these random coefficients keeps its mean.
 

@@ -3,7 +3,7 @@
     beta = location + shift @ z
     V    = x @ beta
 
-In willingness-to-pay space (Train and Weeks, 2005), every coefficient but cost's is first multiplied by |beta_cost|.
+In willingness-to-pay space (Train and Weeks, 2005), every coefficient but cost's is also multiplied by |beta_cost|.
 """
 
 import numpy as np
@@ -31,14 +31,13 @@ class Mnl(ParametricFamily):
         # Each shift is a parameter that joins one covariate to one coefficient.
         self.shifts = options.shifts(names)
         pairs = [(name, covariate) for name, covariates in self.shifts.items() for covariate in covariates]
-        self.shift_parameters = positions(
-            [f"{name}.{covariate}" for name, covariate in pairs], among=self.parameter_names
-        )
+        shift_names = [f"{name}.{covariate}" for name, covariate in pairs]
+        self.shift_parameters = positions(shift_names, among=self.parameter_names)
         self.shift_covariates = positions([covariate for _, covariate in pairs], among=names.covariates)
         self.shift_targets = one_hot([name for name, _ in pairs], among=names.coefficients)  # [shifts,K]
         self.nonrandom = set(names.coefficients) - set(self.shifts)
 
-        self.cost = options.wtp_space  # It is None in preference space.
+        self.cost = options.wtp_space  # The cost coefficient's name, or None in preference space.
         self.is_cost = constant([name == self.cost for name in names.coefficients], torch.bool)  # [K]
 
         starts = baseline.mean

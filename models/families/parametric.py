@@ -32,8 +32,8 @@ class ParametricFamily(Family):
         self.start: dict[str, float] = {}  # A parameter that is left out starts at 0.
         self.units: dict[str, float] = {}  # A parameter that is left out has the unit 1.
         self.may_diverge: set[str] = set()  # If one of these logits runs off, it only takes a probability to 0 or 1.
-        self.correlations: dict[str, tuple[str, str]] = {}  # It maps each derived correlation to its coefficients.
-        self.reported: dict[str, float] = {}  # These settings are shown among the parameters.
+        self.correlations: dict[str, tuple[str, str]] = {}  # The two coefficients of each derived correlation.
+        self.reported: dict[str, float] = {}  # Settings to show among the parameters.
 
     def vector(self, values: dict[str, float], otherwise: float) -> np.ndarray:
         """Put values by name into the order of `theta`, [D]."""

@@ -28,7 +28,7 @@ class TasteNetwork(NeuralFamily):
     def __init__(self, options: TasteNetworkOptions, names: Names, term_scale: np.ndarray, baseline: Baseline) -> None:
         super().__init__()
         self.coefficient_names = names.coefficients
-        self.constraints = options.signs(names)  # It maps each coefficient that varies to its option `sign`.
+        self.constraints = options.signs(names)  # The option `sign` of each coefficient that varies.
         self.factor_count = len(self.constraints)
         self.nonrandom = set(names.coefficients) - set(self.constraints)
 

@@ -72,7 +72,7 @@ def _fill_odds(odds: Tensor, base2_gaps: Tensor, factors_and_one: Tensor, *, shi
     Return the log-probability of each person's choices [P,R], and each task's total odds [P,T,R], which include the
     chosen alternative's. With `shift`, odds are relative to the best alternative, so no utility is too extreme.
     """
-    torch.bmm(base2_gaps, factors_and_one, out=odds.flatten(1, 2))  # These are base-2 log-odds until `exp2_`.
+    torch.bmm(base2_gaps, factors_and_one, out=odds.flatten(1, 2))  # `odds` holds base-2 log-odds until `exp2_`.
     if not shift:
         rival_odds = _sum_over_rivals(odds.exp2_())
         log_probability = rival_odds.log1p().sum(dim=1).neg_()

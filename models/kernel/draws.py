@@ -21,7 +21,7 @@ _HALTON_BLOCK = 2**17  # This many points of the sequence are looked up at once.
 
 
 class Draws:
-    """It gives each of `people` `count` quasi-random draws, with one row of noise for each of `kinds`."""
+    """Quasi-random noise for `people` people. Each gets `count` draws, with one row for each of `kinds`."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Draws:
         make_uniform = {"sobol": self._sobol, "halton": self._halton, "mlhs": self._mlhs}[self._draw_type]
         noise = make_uniform(people, count)
         for rows in self._normal_rows:
-            noise[:, rows].mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))  # This is the normal quantile, in place.
+            noise[:, rows].mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))  # The normal quantile, in place.
         return noise
 
     def _sobol(self, people: Tensor, count: int) -> Tensor:

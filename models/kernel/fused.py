@@ -64,7 +64,7 @@ def _person(
     zeros = tl.zeros([tile_draws], gaps.dtype.element_ty)
 
     # The first pass keeps a running logsumexp. Reducing `zeros` gives its two scalars the type of the gaps.
-    peak = tl.max(zeros, axis=0) - 1e38  # It starts near the lowest float32.
+    peak = tl.max(zeros, axis=0) - 1e38  # Nearly the lowest float32.
     mass = tl.max(zeros, axis=0)
     for start in range(0, draws, tile_draws):
         r = start + tl.arange(0, tile_draws)

@@ -16,13 +16,13 @@ from . import blocked
 from .interface import Kernel, Results
 
 _CPU = torch.device("cpu")
-_TOLERANCE = 1e-4  # It allows for float32 sums in another order.
+_TOLERANCE = 1e-4  # Float32 sums in another order may differ by this much.
 _TRIAL_DRAWS = 1500  # The fused kernel takes these in two tiles.
 
 
 class Gpu(NamedTuple):
-    kernel: Kernel | None  # It is None where no GPU can be used.
-    report: str  # It says what was found, in whole sentences.
+    kernel: Kernel | None  # None where no GPU can be used.
+    report: str  # What was found, in whole sentences.
 
     @property
     def usable(self) -> bool:

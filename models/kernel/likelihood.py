@@ -47,7 +47,7 @@ def _gaps(base: Tensor, loadings: Tensor, available: Tensor) -> Tensor:
 
 
 class _LogLikelihood(torch.autograd.Function):
-    """It finds value and gradient together, so that no [P,T,J,R] tensor is ever kept."""
+    """Find the value and the gradient together, so that no [P,T,J,R] tensor is ever kept."""
 
     @staticmethod
     def forward(ctx: Any, gaps: Tensor, factors: Tensor, log_weights: Tensor | None) -> Tensor:

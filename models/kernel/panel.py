@@ -12,7 +12,7 @@ from torch import Tensor
 from ..data.counting import ranked
 from ..training.prepare import Training
 
-_PADDING = -1  # It stands in `task_index` after a person's last task.
+_PADDING = -1  # What `task_index` holds after a person's last task.
 _MOST_PADDING = 1.25  # A bucket has room for at most this many times its real tasks.
 _FEWEST_SLOTS = 2  # A kernel needs a rival, even an unavailable one.
 _CHUNK_ELEMENTS = {"cpu": 2**21, "cuda": 2**26}
@@ -63,12 +63,12 @@ class Block(NamedTuple):
 class Panel:
     """Some of the training tasks, on a device. Their weights are rescaled to average 1."""
 
-    weight_scale: float  # The weights were divided by it.
-    people_in_table: int  # Every person's number is below it, in this panel and in any other of the same data.
+    weight_scale: float  # The mean weight, by which the weights were divided.
+    people_in_table: int  # The people of all parts together, so every person's number is below it.
     first_tasks: np.ndarray  # [P], in the order of the buckets
-    people: int
-    task_count: int  # It leaves out the padding.
-    cells: int  # It includes the padding.
+    people: int  # P
+    task_count: int  # Without the padding.
+    cells: int  # With the padding.
 
     def __init__(
         self, training: Training, tasks: np.ndarray, by_person: bool, device: torch.device, dtype: torch.dtype
@@ -126,7 +126,7 @@ class Panel:
         )
 
     def reweighted(self, by_task: np.ndarray) -> "Panel":
-        """Return a panel in which each person's weight is multiplied by `by_task` at their first task."""
+        """Return a panel whose people are weighted also by `by_task` at their first task, rescaled to average 1."""
         multipliers = torch.as_tensor(by_task / by_task[self.first_tasks].mean(), device=self.device)
         panel = copy(self)
         panel.buckets = [

@@ -19,7 +19,7 @@ _SLOPE_CELLS = 1024
 _SLOPE_DRAWS = 128
 
 _RANGE_CELLS = 100_000  # A usual range comes from at most this many cells.
-_RANGE_TAIL = 20  # It leaves out one value in this many at each end.
+_RANGE_TAIL = 20  # The range leaves out one value in this many at each end.
 
 
 def sensitivities(engine: Engine, family: Family, training: Training) -> dict[str, Sensitivity]:

@@ -59,7 +59,7 @@ class Tracer(Translator, TorchFunctionMode):
 
 def _name_of(func: Any) -> str:
     """Name a function, a method or a property without its double underscores."""
-    if func is Tensor.where:  # It takes its arguments in another order than `torch.where`.
+    if func is Tensor.where:  # The method takes its arguments in another order than `torch.where`.
         return "Tensor.where"
     name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__
     return name.removeprefix("__").removesuffix("__")

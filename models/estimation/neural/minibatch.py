@@ -30,8 +30,8 @@ _FEWEST_BATCH_PEOPLE = 32
 _STEPS_GROWTH = 6
 _FEWEST_STEPS = 400
 
-_CHECKS = 20  # The losses are read this many times, which are the only times that the host waits for the device.
-_LONGEST_GRADIENT = 1.0
+_CHECKS = 20  # The losses are read this many times in a run. Only then does the host wait for the device.
+_LONGEST_GRADIENT = 1.0  # A longer gradient is clipped to this norm.
 _MOST_SKIPPED = 0.1  # A run fails if more than this share of its steps have a gradient that is not finite.
 _WARM_UP = 0.1  # The learning rate rises over this share of the steps.
 _PENALTY_WARM_UP = 0.4  # Penalties rise over this share. At full strength, they would hold a new network at zero.
@@ -41,7 +41,7 @@ _NO_ERRORS = "A neural family's errors come from the bootstrap, which estimation
 def train(
     model: ChoiceModel[NeuralFamily], training: Training, panels: dict[str, Panel], progress: Progress
 ) -> Outcome:
-    """Train a float32 copy of the model on the panels' device, and set the model's parameters to those it keeps."""
+    """Train a float32 copy of the model on the panels' device, and load the chosen checkpoint into `model`."""
     estimation = training.spec.estimation
     panel = panels["train"]
     learner = deepcopy(model).to(panel.device, torch.float32).train()

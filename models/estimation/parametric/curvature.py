@@ -12,7 +12,7 @@ from .likelihood import Likelihood
 from .quasi_newton import Point, bfgs
 
 _FLAT = 1e-3  # With less curvature than this, a standard error would exceed about 30 units of utility.
-_FIRST_RIDGE = 1  # It is added to every curvature, so that no first step is much over a unit of utility.
+_FIRST_RIDGE = 1  # Added to every curvature at the start, so that no first step is much over a unit of utility.
 _LATER_RIDGE = 0.05  # A search that goes on from an earlier one assumes at least this curvature.
 _LEAST_FLAT_SHARE = 1e-3  # A parameter is undetermined if more than this share of it lies along flat directions.
 
@@ -22,16 +22,16 @@ _MOST_NEWTON_LOSS = 0.01  # A Newton step may lose this much log-likelihood, whi
 _STALE_HESSIAN = 0.05  # A step longer than this, in standard errors or in utility, calls for a new Hessian.
 
 _MOST_HESSIAN_PASSES = 2  # Between stages, a differenced Hessian may cost this many passes of the following stage.
-_LONGEST_DIFFERENCE = 0.02  # It is in units of utility.
+_LONGEST_DIFFERENCE = 0.02  # No finite difference moves utility by more than this.
 _MOST_ASYMMETRY = 3e-3  # Within this share of the curvature, errors are within about 0.2% of the central ones.
 _FEWEST_FOR_SYMMETRY = 3  # With fewer parameters, symmetry is too weak a check of forward differences.
 
 
 class _Accuracy(NamedTuple):
-    """Both are in standard errors. With simulation, a difference is wide enough to span the kinks of extreme draws."""
+    """Two lengths, in standard errors, that depend on the precision of the likelihood."""
 
-    tolerance: float
-    difference: float
+    tolerance: float  # Newton's method stops this close to the maximum.
+    difference: float  # The step for the Hessian. With simulation, it must span the kinks of extreme draws.
 
 
 _ACCURACY = {

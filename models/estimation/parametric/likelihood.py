@@ -12,7 +12,7 @@ from ...kernel.draws import Draws
 from ...kernel.panel import Block, Panel
 from ..choice_model import ChoiceModel
 
-_SIMULATED = torch.float32  # Simulation error dwarfs its rounding. Without simulation, float64 costs little.
+_SIMULATED = torch.float32  # Simulation error dwarfs float32's rounding. Without simulation, float64 costs little.
 _MOST_KEPT_NOISE = 2**25  # With more numbers than this, noise is made again at each pass over the data.
 
 
@@ -70,7 +70,7 @@ class Likelihood:
 
 
 class KernelLikelihood(Likelihood):
-    """It serves any family and link, by autograd, on the first `draw_count` of some fixed draws."""
+    """The likelihood of any family and link, by autograd, on the first `draw_count` of some fixed draws."""
 
     def __init__(
         self,
@@ -96,14 +96,15 @@ class KernelLikelihood(Likelihood):
     @torch.no_grad()
     def log_likelihood(self, values: np.ndarray) -> float:
         theta = self._begin_pass(values)
-        return sum(self._of_block(block, noise, theta[None]).item() for block, noise in self._blocks_with_noise())
+        blocks = self._blocks_with_noise()
+        return sum(self._block_log_likelihood(block, noise, theta[None]).item() for block, noise in blocks)
 
     def scores(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each person gets a copy of `theta`, so one backward pass gives each of them a gradient of their own."""
         theta = self._begin_pass(values)
         for block, noise in self._blocks_with_noise():
             copies = theta.repeat(len(block.people), 1).requires_grad_()
-            log_likelihood = self._of_block(block, noise, copies)
+            log_likelihood = self._block_log_likelihood(block, noise, copies)
             yield block.task_index[:, 0].cpu().numpy(), self._gradients(log_likelihood, copies)
 
     def _evaluate(self, values: np.ndarray) -> Evaluation:
@@ -111,12 +112,12 @@ class KernelLikelihood(Likelihood):
         total = 0.0
         gradient = np.zeros(len(values))
         for block, noise in self._blocks_with_noise():
-            log_likelihood = self._of_block(block, noise, theta)
+            log_likelihood = self._block_log_likelihood(block, noise, theta)
             total += log_likelihood.item()
             gradient += self._gradients(log_likelihood, theta)[0]
         return Evaluation(total, gradient)
 
-    def _of_block(self, block: Block, noise: Tensor, theta: Tensor) -> Tensor:
+    def _block_log_likelihood(self, block: Block, noise: Tensor, theta: Tensor) -> Tensor:
         """Return a block's weighted log-likelihood. `theta` has one row, or one for each person."""
         arguments = (block.batch, noise, self.precision)
         by_person = torch.func.functional_call(self._model, {"family.theta": theta}, arguments)

@@ -36,9 +36,8 @@ class LogitLikelihood(Likelihood):
 
     def _arrange(self, block: Block) -> _Tasks:
         task_count = block.task_index.numel()
-        regressors = self.family.regressors(block.batch).reshape(
-            task_count, -1, len(self.family.parameter_names)
-        )  # [N,J,D]
+        parameter_count = len(self.family.parameter_names)
+        regressors = self.family.regressors(block.batch).reshape(task_count, -1, parameter_count)  # [N,J,D]
         available = block.batch.available.reshape(task_count, -1)  # [N,J]
         return _Tasks(
             gaps=(regressors[:, 1:] - regressors[:, :1]).permute(2, 1, 0).contiguous(),

@@ -22,7 +22,7 @@ from .multistart import FINE_TOLERANCE, ROUGH_TOLERANCE, best_of, multistart
 from .quasi_newton import bfgs
 
 START_CHOICES = 20_000  # A sample of this many choices is enough to find starting values.
-_EARLY_DRAWS = (64, 256)
+_EARLY_DRAWS = (64, 256)  # A search goes through stages with these numbers of draws before it uses them all.
 _LEAST_SAVING = 1.5  # An early stage is worth running if the last has at least this many times its draws.
 _ROUGH_ITERATIONS = 25  # A mixed logit that needs more is weakly identified, and no better a start for them.
 _CONVERGED = 0.01  # The estimates must be within this many standard errors of the maximum.

@@ -22,12 +22,12 @@ _LONG_HISTORY = 50  # A person with more tasks than this calls for perturbed sta
 _PERTURBED_STARTS = 8
 _PERTURBATION = 3  # A perturbed start lies about this many standard errors from the best point so far.
 _TRIAL_PERTURBATIONS = 2  # After this many, the search ends if every start has reached the same maximum.
-_SAME_MAXIMUM = 0.01  # It is a difference in log-likelihood.
+_SAME_MAXIMUM = 0.01  # Starts whose log-likelihoods end this close have reached the same maximum.
 _EXPECTED_PASSES = 60  # One start takes about this many passes over the data.
 
 
 class _Path(NamedTuple):
-    early_log_likelihood: float  # With no early stage it is NaN, which is close to no other.
+    early_log_likelihood: float  # NaN where there is no early stage, so that no later start meets this path.
     end: Point
 
 
@@ -51,7 +51,7 @@ def multistart(stages: list[Likelihood], training: Training, progress: Progress)
     for number in range(perturbed_starts):
         progress.begin(ESTIMATING.part(starts + number, all_starts), _EXPECTED_PASSES)
         if number == _TRIAL_PERTURBATIONS and np.ptp([end.log_likelihood for end in ends]) < _SAME_MAXIMUM:
-            break  # They all came back to one maximum, so this likelihood is smooth.
+            break  # Every start came back to one maximum, so this likelihood is smooth.
         best = best_of(ends)
         perturbation = _PERTURBATION * best.sqrt_covariance @ random.normal(size=len(best.values))
         ends.append(_local_maximum(likelihood, best._replace(values=best.values + perturbation)))

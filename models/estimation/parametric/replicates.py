@@ -12,7 +12,7 @@ from .likelihood import Likelihood
 
 _FEWEST_PAIRS = 8  # By default there is a pair for each parameter, within these two limits.
 _MOST_PAIRS = 50
-_EXACT_DEGREES_OF_FREEDOM = 1e6  # It stands for infinity.
+_EXACT_DEGREES_OF_FREEDOM = 1e6  # In effect, infinity.
 _SAFE_STEP = 0.5  # A shorter step, in units of utility, changes no probability by much.
 _BACKTRACKING = 0.7  # A step that the data rules out is multiplied by this until it passes.
 

@@ -17,7 +17,7 @@ class NetworkInputs(NamedTuple):
 
     terms: np.ndarray  # [available cells,K]
     covariates: np.ndarray  # [N,Z]
-    label_count: int  # It is 0 where alternatives have no labels.
+    label_count: int  # 0 where alternatives have no labels.
 
     @staticmethod
     def of(training: Training) -> "NetworkInputs":
@@ -34,7 +34,7 @@ class NetworkInputs(NamedTuple):
 
 
 class AlternativeNetwork(nn.Module):
-    """It maps an alternative's terms, its label and the person's covariates to [P,M,outputs], and starts at zero."""
+    """Map an alternative's terms, its label and the person's covariates to [P,M,outputs], which start at zero."""
 
     def __init__(
         self, inputs: NetworkInputs, hidden: list[int], *, outputs: int, dropout: float = 0.0, penalty: float = 1.0
@@ -72,7 +72,7 @@ class AlternativeNetwork(nn.Module):
 
 
 class RegretNetwork(AlternativeNetwork):
-    """It sums the network over an alternative's differences from each available one (after Chorus, 2010)."""
+    """Sum the network over an alternative's differences from each available one (after Chorus, 2010)."""
 
     def forward(self, batch: Batch) -> Tensor:
         by_task = (batch.tasks, -1)
@@ -86,7 +86,7 @@ class RegretNetwork(AlternativeNetwork):
 
 
 class LinearScores(nn.Module):
-    """It maps terms to [P,M,outputs], so that a network beside it need learn only what is not linear.
+    """A linear map from terms to [P,M,outputs], so that a network beside it need learn only what is not linear.
 
     Its weights begin at `start` [K,outputs], whose first column gives the base and whose others give the loadings.
     """

@@ -31,7 +31,7 @@ class Normal(FactorDistribution):
 
 
 class Lognormal(FactorDistribution):
-    """It learns sigma, and is centred and scaled so that a small sigma leaves a standard normal."""
+    """A lognormal with a learned sigma, centred and scaled so that a small sigma leaves a standard normal."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,7 +44,7 @@ class Lognormal(FactorDistribution):
 
 
 class Triangular(FactorDistribution):
-    """It learns the mode of a triangle on (0, 1), which is then centred and widened."""
+    """A triangular distribution on (0, 1) with a learned mode, which is then centred and widened."""
 
     def __init__(self) -> None:
         super().__init__()

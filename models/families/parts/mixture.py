@@ -15,6 +15,8 @@ from torch import Tensor
 from .tensors import per_person
 
 _EXPLORATION = 0.2  # This share of importance draws is spread evenly over the components.
+
+# Components start with evenly spaced means and equal spreads, which together give a spread of about 1.
 _OUTERMOST_MEAN = 0.9
 _COMPONENT_SD = 0.6
 

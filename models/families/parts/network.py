@@ -28,7 +28,7 @@ class Perceptron(nn.Module):
         super().__init__()
         self.activation = activation
         self.dropout = dropout
-        self.penalty = penalty  # It multiplies L1 and L2 for these weights.
+        self.penalty = penalty  # The multiplier of L1 and L2 for these weights.
         sizes = [inputs, *hidden]
         self.hidden = nn.ModuleList(nn.Linear(before, after, dtype=torch.float64) for before, after in pairwise(sizes))
         self.output = nn.Linear(sizes[-1], outputs, bias=False, dtype=torch.float64)
@@ -43,7 +43,7 @@ class Perceptron(nn.Module):
 
 
 class Standardiser(nn.Module):
-    """It centres each column on its training mean, and divides all but indicators by their spread."""
+    """Centre each column on its training mean, and divide all but indicators by their spread."""
 
     def __init__(self, training_values: np.ndarray) -> None:
         super().__init__()
@@ -57,7 +57,7 @@ class Standardiser(nn.Module):
 
 
 class CovariateNetwork(nn.Module):
-    """It maps covariates to outputs of the shape of `start`, which is where everybody begins.
+    """Map covariates to outputs of the shape of `start`, which is where everybody begins.
 
     With no covariates, everybody stays alike.
     """

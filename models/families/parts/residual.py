@@ -21,7 +21,7 @@ class Residual(nn.Module):
         super().__init__()
         hidden = options.residual_hidden
         penalty = options.residual_penalty
-        self.numbers_per_cell = 2 * NUMBERS_PER_NEURON * max(hidden, default=1)  # It allows for both networks.
+        self.numbers_per_cell = 2 * NUMBERS_PER_NEURON * max(hidden, default=1)  # There may be two networks.
         self.additive = AlternativeNetwork(inputs, hidden, outputs=1, penalty=penalty)  # r
         self.scaling = None  # h
         if scaling:

@@ -47,6 +47,6 @@ def with_sign(values: Tensor, sign: Tensor, positive: Callable[[Tensor], Tensor]
 def legendre(x: Tensor, degrees: int) -> list[Tensor]:
     """Return the Legendre polynomials of degree 1 and up, each with variance 1 where x is uniform on [-1, 1]."""
     polynomials = [1.0, x]
-    for n in range(1, degrees):  # This is Bonnet's recursion.
+    for n in range(1, degrees):  # Bonnet's recursion.
         polynomials.append((2 * n + 1) / (n + 1) * x * polynomials[n] - n / (n + 1) * polynomials[n - 1])
     return [polynomials[n] * (2 * n + 1) ** 0.5 for n in range(1, len(polynomials))]
