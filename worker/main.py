@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from celery import signals
+from celery.worker import WorkController
 
 from ..services.jobs.broker import TASK, queue_name
 from ..services.logs import configure_logging
@@ -29,6 +30,7 @@ def run_worker(settings: Settings, on_ready: Callable[[], None] = lambda: None) 
     with closing(Attendance(services)) as attendance, closing(Pool(settings, stopping)) as pool:
         pool.wait_for_start()
         queues = settings.queues(bool(pool.has_gpu))
+        consumer = _celery_worker(services, queues, Runner(services, pool, stopping), stopping)
 
         def attend() -> None:
             attendance.attend(queues, pool.fault)
@@ -40,10 +42,11 @@ def run_worker(settings: Settings, on_ready: Callable[[], None] = lambda: None) 
             repeat(work, ATTEND_SECONDS, stopping)
         logger.info("The worker takes jobs for: %s.", ", ".join(queues))
         on_ready()
-        _consume(services, queues, Runner(services, pool, stopping), stopping)
+        consumer.start()
 
 
-def _consume(services: Services, queues: list[str], runner: Runner, stopping: threading.Event) -> None:
+def _celery_worker(services: Services, queues: list[str], runner: Runner, stopping: threading.Event) -> WorkController:
+    """Set it up without connecting. A broker that Celery cannot use fails here, before the worker says it is ready."""
     app = services.queues.broker.app
 
     @app.task(name=TASK)
@@ -51,7 +54,7 @@ def _consume(services: Services, queues: list[str], runner: Runner, stopping: th
         runner.run(job)
 
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
-    worker = app.Worker(
+    return app.Worker(
         pool="threads",
         concurrency=services.settings.concurrency,
         queues=[queue_name(queue) for queue in queues],
@@ -61,7 +64,6 @@ def _consume(services: Services, queues: list[str], runner: Runner, stopping: th
         without_mingle=True,
         without_heartbeat=True,
     )
-    worker.start()
 
 
 def _run_under_serve() -> None:

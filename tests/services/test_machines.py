@@ -79,6 +79,10 @@ def test_a_worker_that_cannot_start_is_reported(quirks, start):
     eventually(lambda: server.http.get("/health/ready").json() == {"status": "ready"})
 
 
+def test_a_broker_of_an_unknown_kind_is_reported(start):
+    assert_says_that_no_job_can_run(start(broker_url="reddis://127.0.0.1"), "The worker could not start.")
+
+
 def test_a_faulty_worker_leaves_jobs_to_a_sound_one(quirks, start, monkeypatch):
     (quirks / "broken_torch").touch()
     start("worker")
