@@ -177,7 +177,7 @@ def _is_the_same(job: Job, request: AnyRequest) -> bool:
     """Read the stored request again first, since a later release may have added fields to it."""
     try:
         stored = type(request).read(job.request)
-    except InputError:  # It is of another kind.
+    except InputError:  # The stored request is of another kind.
         return False
     return stored.model_dump_json() == request.model_dump_json()
 

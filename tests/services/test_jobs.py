@@ -1,6 +1,7 @@
 """Claims, leases and fencing, on both databases."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -18,7 +19,7 @@ from tastemix.services.jobs.broker import Broker
 from tastemix.services.jobs.leases import Lease, LeaseLostError
 from tastemix.services.jobs.requests import FitRequest
 from tastemix.services.jobs.sweep import sweep
-from tastemix.services.tables import Base, Orphan
+from tastemix.services.tables import Base, Job, Orphan
 
 from ..surveys import spec
 from .conftest import CSV
@@ -256,3 +257,14 @@ def test_a_faulty_worker_fails_only_the_jobs_that_no_other_can_take(services):
     assert break_down("another", "cpu") == ["queued", "queued", "queued"]
     assert break_down("with a GPU", "gpu") == ["queued", "queued", "failed"]
     assert break_down("without", "cpu") == ["failed", "failed", "failed"]
+
+
+def test_a_retry_finds_a_job_that_was_stored_before_requests_had_some_field(services):
+    job = submit(services, key="once")
+    with services.database.write() as session:
+        older = deepcopy(session.get(Job, job).request)
+        del older["spec"]["estimation"]["draw_type"]
+        session.execute(update(Job).values(request=older))
+    assert submit(services, key="once") == job
+    with pytest.raises(ConflictError):
+        submit(services, key="once", estimation={"draw_type": "halton"})
