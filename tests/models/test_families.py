@@ -297,6 +297,7 @@ def test_the_fused_kernel_gives_the_same_gradient(variant, monkeypatch):
     found = []
     for module in (blocked, fused_kernel()):
         monkeypatch.setattr(likelihood, "kernel_for", lambda _, module=module: module.evaluate)
+        torch.manual_seed(0)  # Both kernels must meet the same dropout.
         value = choice_model(block.batch, noise, torch.float64).sum()
         found.append([value, *torch.autograd.grad(value, list(choice_model.parameters()))])
     torch.testing.assert_close(*found, rtol=1e-10, atol=1e-12)
