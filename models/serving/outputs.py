@@ -24,6 +24,12 @@ class Outputs:
         from_graph = self.runtime.run(_asked_of_graph(wanted, self._parts), inputs)
         return from_graph | mix(wanted, inputs["available"], from_graph)
 
+    def by_fast_path(self, from_graph: dict[str, np.ndarray], available: np.ndarray) -> dict[str, np.ndarray]:
+        """Work out again, as `run` would, those of all the graph's outputs that it does not take from the graph."""
+        if not self._is_logit:
+            return {}
+        return mix(tuple(from_graph), available, {name: from_graph[name] for name in self._parts})
+
 
 @cache
 def _asked_of_graph(wanted: tuple[str, ...], parts: tuple[str, ...]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from ...data.design import ArrayScope, Design
 from ...errors import FitError
 from ...families.base import Utility
 from ...kernel.panel import Batch
+from ...serving.engine import chunk_size
 from ...serving.outputs import Outputs
 from ...stored.noise import serving_counts, serving_noise
 from ...training.prepare import Training
@@ -150,16 +151,31 @@ def _describe_output(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
 
 def _check(graph: bytes, model: ChoiceModel, training: Training, defaults: dict[str, np.ndarray]) -> None:
     """Compare PyTorch on some training tasks with the graph, and with the faster path that serves it."""
-    tasks = np.linspace(0, len(training.terms) - 1, _CHECKED_TASKS).astype(int)
-    given = _required_inputs(training, tasks) | {"codes": training.choices.codes[tasks]}
-    expected = answer(model, training.design, _tensors(defaults | given))
     served = Outputs(graph, model.link.name, model.family.has_equal_weights)
-    for path, run in {"exported graph's": served.runtime.run, "served": served.run}.items():
-        outputs = run(tuple(expected), given)
-        for name, tensor in expected.items():
-            if not _agree(outputs[name], tensor.numpy()):
+    tasks = np.linspace(0, len(training.terms) - 1, _CHECKED_TASKS).astype(int)
+    size = chunk_size(training.choices.available.shape[1] * defaults["draws"].shape[1])
+    for start in range(0, len(tasks), size):
+        chunk = tasks[start : start + size]
+        given = _required_inputs(training, chunk) | {"codes": training.choices.codes[chunk]}
+        _compare(served, given, expected=answer(model, training.design, _tensors(defaults | given)))
+
+
+def _compare(served: Outputs, given: dict[str, np.ndarray], expected: dict[str, Tensor]) -> None:
+    from_graph = served.runtime.run(tuple(expected), given)
+    by_fast_path = served.by_fast_path(from_graph, given["available"])
+    for path, outputs in {"exported graph's": from_graph, "served": by_fast_path}.items():
+        for name, values in outputs.items():
+            if not _agree(values, expected[name].numpy()):
                 raise FitError("export_mismatch", f"The {path} {name} differ from PyTorch's, or are not finite.")
 
 
 def _agree(actual: np.ndarray, expected: np.ndarray) -> bool:
-    return actual.shape == expected.shape and np.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE)
+    if actual.shape != expected.shape:
+        return False
+    if not actual.size:
+        return True
+    with np.errstate(invalid="ignore"):
+        gaps = actual - expected
+    if gaps.min() >= -_TOLERANCE and gaps.max() <= _TOLERANCE:  # This is the usual case, and much quicker to see.
+        return True
+    return np.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE)
