@@ -1,4 +1,4 @@
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # PyTorch's build for CPUs by default. With an empty value, pip takes the CUDA build, which is several GB.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu

@@ -1,7 +1,6 @@
 """Run requests that compute in threads. Heavy ones queue in a lane of their own, so they never hold up light ones."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
 
@@ -11,8 +10,6 @@ HEAVY = 50_000  # A request is heavy from this many rows, counted once for each 
 _LIGHT_THREADS = 8
 _MOST_HEAVY_WAITING = 32
 _BYTES_PER_ROW = 50
-
-T = TypeVar("T")
 
 
 def rows_in(file_bytes: int) -> int:
@@ -26,7 +23,7 @@ class Lanes:
         self._most_heavy = heavy_threads + _MOST_HEAVY_WAITING
         self._heavy_now = 0
 
-    async def run(self, rows: int, work: Callable[[], T]) -> T:
+    async def run[T](self, rows: int, work: Callable[[], T]) -> T:
         if rows < HEAVY:
             return await to_thread.run_sync(work, limiter=self._light)
         if self._heavy_now >= self._most_heavy:

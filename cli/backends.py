@@ -65,7 +65,7 @@ class Local:
     def report(self, name: str, file: Path | None, options: Json) -> Html:
         return self._load(name, file).report(Path(name).name, **options)
 
-    def _load(self, name: str, training: Path | None = None) -> "models.Model":
+    def _load(self, name: str, training: Path | None = None) -> models.Model:
         if not Path(name, "manifest.json").is_file():
             detail = f"{name} is not a model's folder. For a service's model, give --server."
             raise InputError("model_not_found", detail)

@@ -55,7 +55,7 @@ class RemoteModel:
     def scenario(self, table: Table = None, **options: Any) -> Any:
         return self._summarised("scenario", table, options)
 
-    def calibrate(self, table: Table = None, **options: Any) -> "RemoteModel":
+    def calibrate(self, table: Table = None, **options: Any) -> RemoteModel:
         """Register a calibrated version, and return it."""
         population = {} if table is None else {"dataset": self._client.upload(table)}
         submitted = self._client.submit(kind="calibrate", model=self.ref, **population, **options)

@@ -35,14 +35,14 @@ class InputError(TastemixError):
     """The spec, the table or the question is wrong."""
 
     @classmethod
-    def of(cls, problems: Iterable[Problem]) -> "InputError":
+    def of(cls, problems: Iterable[Problem]) -> InputError:
         """Gather problems into one error, with a line for each distinct one."""
         distinct = list(dict.fromkeys(problems))
         detail = "\n".join(problem.detail for problem in distinct)
         return cls(distinct[0].code, detail, distinct)
 
     @classmethod
-    def of_validation(cls, errors: Iterable[Mapping[str, Any]]) -> "InputError":
+    def of_validation(cls, errors: Iterable[Mapping[str, Any]]) -> InputError:
         """Restate pydantic's errors as one sentence per field."""
         return cls.of(_restate(error) for error in errors)
 

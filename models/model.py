@@ -83,7 +83,7 @@ class Model:
         """Draw a choice for each task."""
         return simulate(self.engine, table, SimulateQuery.read(options))
 
-    def calibrate(self, table: Any = None, **options: Any) -> "Model":
+    def calibrate(self, table: Any = None, **options: Any) -> Model:
         """Return a copy whose predicted shares on the table meet the targets in `shares`."""
         manifest, graph = calibrate(self.engine, table, CalibrateQuery.read(options))
         return Model(manifest, graph, self.engine.replicates, self.engine.training_table)
@@ -115,7 +115,7 @@ class Model:
 
         return Html(model_report(self.engine, Focus.read(options), title))
 
-    def with_manifest(self, manifest: Manifest) -> "Model":
+    def with_manifest(self, manifest: Manifest) -> Model:
         return Model(manifest, self.graph, self.engine.replicates, self.engine.training_table)
 
     def files(self) -> dict[str, bytes]:
@@ -128,7 +128,7 @@ class Model:
         return files
 
     @classmethod
-    def from_files(cls, read: Callable[[str], bytes], training_table: Callable[[], Any] | None = None) -> "Model":
+    def from_files(cls, read: Callable[[str], bytes], training_table: Callable[[], Any] | None = None) -> Model:
         """Open a stored model, given a function that returns the content of a file by its name."""
         manifest = Manifest.read(json.loads(read(MANIFEST_FILE)))
         replicates = None
@@ -144,7 +144,7 @@ class Model:
                 file.write(content)
 
     @classmethod
-    def load(cls, folder: str | Path, training_table: Any = None) -> "Model":
+    def load(cls, folder: str | Path, training_table: Any = None) -> Model:
         """Open a saved model. With its training table, it can summarise that population and make a report."""
 
         def read(name: str) -> bytes:

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from alembic import command
 from alembic.config import Config
@@ -26,8 +26,6 @@ _POSTGRESQL = {"connect_timeout": 3, "options": "-c idle_in_transaction_session_
 # A lost connection, a full pool or a transaction that the server ended raises one of these.
 DatabaseDown = (exc.OperationalError, exc.InternalError, exc.TimeoutError)
 
-T = TypeVar("T")
-
 
 class Now(FunctionElement[float]):
     """The seconds since 1970 on the database's clock, the one clock that all workers share."""
@@ -46,7 +44,7 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
     return "date_part('epoch', clock_timestamp())"
 
 
-class Page(BaseModel, Generic[T]):
+class Page[T](BaseModel):
     items: list[T]
     total: int
     offset: int

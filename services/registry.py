@@ -36,7 +36,7 @@ class VersionView(BaseModel):
     created_at: datetime
 
     @classmethod
-    def of(cls, version: Version) -> "VersionView":
+    def of(cls, version: Version) -> VersionView:
         aliases = [alias.alias for alias in version.aliases]
         fields = {"name": version.name, "family": version.family, "created_at": version.created_at}
         return cls.model_validate(fields | {"model": version.ref, "version": version.number, "aliases": aliases})

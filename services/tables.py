@@ -89,7 +89,7 @@ class Version(Base):
     job: Mapped[str] = mapped_column(ForeignKey("jobs.id"), unique=True)
     folder: Mapped[str]
     created_at: Mapped[float] = mapped_column(default=Now())
-    aliases: Mapped[list["Alias"]] = relationship(viewonly=True, lazy="selectin", order_by="Alias.alias")
+    aliases: Mapped[list[Alias]] = relationship(viewonly=True, lazy="selectin", order_by="Alias.alias")
 
     @property
     def ref(self) -> str:

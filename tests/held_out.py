@@ -14,7 +14,7 @@ def with_model(spec: Spec, model: Spec, seed: int, **estimation: Any) -> Spec:
     return spec | {"model": model, "estimation": {"seed": seed, "split": HELD_OUT, "replicates": 0} | estimation}
 
 
-def losses(model: "models.Model", part: str = "test") -> tuple[float, float]:
+def losses(model: models.Model, part: str = "test") -> tuple[float, float]:
     """Panel and marginal loss per choice."""
     metrics = model.manifest.metrics[part]
     return -metrics.log_likelihood / metrics.weight, -metrics.marginal_log_likelihood / metrics.weight

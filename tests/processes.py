@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import httpx
 import psutil
@@ -18,8 +18,6 @@ from tastemix.client import Client
 
 COMMAND = os.environ.get("TASTEMIX_TEST_COMMAND") or str(Path(sys.executable).with_name("tastemix"))
 
-T = TypeVar("T")
-
 
 def free_port() -> int:
     with socket.socket() as free:
@@ -27,7 +25,7 @@ def free_port() -> int:
         return free.getsockname()[1]
 
 
-def eventually(condition: Callable[[], T | None], seconds: float = 120) -> T:
+def eventually[T](condition: Callable[[], T | None], seconds: float = 120) -> T:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError):

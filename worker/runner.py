@@ -66,7 +66,7 @@ class Runner:
                     return False
                 with suppress(*DatabaseDown):  # The lease outlasts a short outage.
                     held = lease.renew(self._settings.lease_seconds)
-        except (ChildEndedError, psutil.NoSuchProcess):
+        except ChildEndedError, psutil.NoSuchProcess:
             lease.give_up(self._settings.max_attempts)
             return False
         return True

@@ -82,7 +82,7 @@ def predictions(service: Service, table: pl.DataFrame) -> Iterator[list[str]]:
     latency, rate = figures[:, :, 0, 1], figures[:, :, 1, 0]
     medians = (np.median(values, axis=0) for values in (latency, latency / latency[:, :1], rate, rate / rate[:, :1]))
     for label, *row in zip(servers, *medians, strict=True):
-        yield [label, *map(format, row, (".3f", ".2f", ",.0f", ".2f"))]
+        yield [label, *map(format, row, (".3f", ".2f", ",.0f", ".2f"), strict=True)]
 
 
 def beside_heavy_queries(service: Service, table: pl.DataFrame) -> Iterator[list[str]]:

@@ -34,7 +34,7 @@ class Column:
     values: np.ndarray
     texts: list[str] | None = None
 
-    def take(self, rows: np.ndarray) -> "Column":
+    def take(self, rows: np.ndarray) -> Column:
         return Column(self.values[rows], self.texts)
 
     def numbers(self) -> np.ndarray:

@@ -60,7 +60,7 @@ class Design:
                         readers.setdefault(use.name, []).append((coefficient, part.target))
         return readers
 
-    def terms(self, scope: "ArrayScope", codes: Array, available: Array) -> Array:
+    def terms(self, scope: ArrayScope, codes: Array, available: Array) -> Array:
         """Return the terms, [N,J,K]. A term is 0 wherever it does not apply, whatever its expression gives there."""
         xp = scope.xp
         zero = xp.asarray(0.0, dtype=xp.float64)
@@ -81,7 +81,7 @@ class Design:
         dummies = flag(xp, values == codes, values)
         return xp.where(is_number, values, dummies)
 
-    def scope(self, choices: Choices) -> "ArrayScope":
+    def scope(self, choices: Choices) -> ArrayScope:
         return ArrayScope(np, self, choices.attributes, choices.context)
 
     def checked_terms(self, choices: Choices) -> np.ndarray:

@@ -29,14 +29,14 @@ class Direct:
         self._plain: Direct | None = None  # The attributes' expressions are evaluated in this scope.
         self._cache: dict[str, Array] = {}
 
-    def with_attributes(self, attributes: dict[str, str]) -> "Direct":
+    def with_attributes(self, attributes: dict[str, str]) -> Direct:
         """Return the scope as one alternative of a wide layout sees it, given the expressions of its attributes."""
         view = Direct(self._cells, self._variables)
         view._attributes = attributes
         view._plain = self
         return view
 
-    def _definition(self, name: str) -> tuple["Direct", str | None]:
+    def _definition(self, name: str) -> tuple[Direct, str | None]:
         """Return the scope in which to evaluate a name, and its expression. A plain column has no expression."""
         if self._plain is not None and name in self._attributes:
             return self._plain, self._attributes[name]

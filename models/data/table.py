@@ -43,30 +43,30 @@ class Table:
         return len(self.rows)
 
     @property
-    def _plain(self) -> "Table":
+    def _plain(self) -> Table:
         """Return the table without any alternative's attributes or any scenario's changes."""
         return self if self._viewed is None else self._viewed
 
-    def take(self, keep: np.ndarray) -> "Table":
+    def take(self, keep: np.ndarray) -> Table:
         """Return the rows where `keep` is true."""
         subset = copy(self)
         subset.rows = self.rows[keep]
         subset._cache = {name: column.take(keep) for name, column in self._cache.items()}
         return subset
 
-    def with_attributes(self, attributes: dict[str, str]) -> "Table":
+    def with_attributes(self, attributes: dict[str, str]) -> Table:
         """Return the table as one alternative of a wide layout sees it, given the expressions of its attributes."""
         view = self._view()
         view._attributes = attributes
         return view
 
-    def with_changes(self, changed: dict[str, Column]) -> "Table":
+    def with_changes(self, changed: dict[str, Column]) -> Table:
         """Return the table with other values for some attributes. Variables follow those values."""
         view = self._view()
         view._changed = {column_key(name): column for name, column in changed.items()}
         return view
 
-    def _view(self) -> "Table":
+    def _view(self) -> Table:
         view = copy(self)
         view._viewed = self._plain
         view._cache = {}

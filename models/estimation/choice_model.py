@@ -1,7 +1,5 @@
 """A family with its link. It is what estimation fits and export writes, so no family knows the link."""
 
-from typing import Generic, TypeVar
-
 import torch
 from torch import Tensor, nn
 
@@ -11,12 +9,10 @@ from ..kernel.panel import Batch
 from ..kernel.plain import plain_log_likelihood
 from ..links.base import Link
 
-F = TypeVar("F", bound=Family, covariant=True)
-
 _PLAIN_COPIES = 4  # Autograd keeps about this many numbers for each simulated utility.
 
 
-class ChoiceModel(nn.Module, Generic[F]):
+class ChoiceModel[F: Family](nn.Module):
     def __init__(self, family: F, link: Link) -> None:
         super().__init__()
         self.family = family

@@ -27,7 +27,7 @@ def measure(
     weight = choices.weight[tasks]
     chosen = choices.grid.alternative[tasks, training.chosen[tasks]]
     predicted = choices.grid.alternative[tasks, likeliest_slot]
-    null_log_likelihood = -weight @ np.log(choices.available[tasks].sum(axis=1))
+    null_log_likelihood = -float(weight @ np.log(choices.available[tasks].sum(axis=1)))
     has_one_choice_each = panel.people == panel.task_count  # The panel and marginal likelihoods are then the same.
     deviance = -2 * log_likelihood / panel.weight_scale
     return Metrics(

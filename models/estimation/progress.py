@@ -13,7 +13,7 @@ class Stage(NamedTuple):
     start: float
     end: float
 
-    def part(self, number: int, parts: int) -> "Stage":
+    def part(self, number: int, parts: int) -> Stage:
         """Return one of several equal parts, which are numbered from 0."""
         length = self.end - self.start
         return Stage(self.name, self.start + length * number / parts, self.start + length * (number + 1) / parts)

@@ -29,7 +29,7 @@ class Coefficients(NamedTuple):
     log_weights: Tensor | None = None  # [B,R]
 
     @staticmethod
-    def certain(centre: Tensor) -> "Coefficients":
+    def certain(centre: Tensor) -> Coefficients:
         """Return coefficients with no random part: one draw of one factor, which is 0."""
         return Coefficients(centre, spread=centre.new_zeros(1, centre.shape[1], 1), factors=centre.new_zeros(1, 1, 1))
 

@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     available: Tensor  # [P,M]
     tasks: int  # T
 
-    def take(self, which: slice | Tensor) -> "Batch":
+    def take(self, which: slice | Tensor) -> Batch:
         return Batch(
             terms=self.terms[which],
             covariates=self.covariates[which],
@@ -46,11 +46,11 @@ class Block(NamedTuple):
     task_index: Tensor  # [P,T], into the training tasks; -1 for padding
     slots: Tensor  # [P,T,J], where each alternative stood before the chosen one moved
 
-    def double(self) -> "Block":
+    def double(self) -> Block:
         batch = self.batch._replace(terms=self.batch.terms.double(), covariates=self.batch.covariates.double())
         return self._replace(batch=batch)
 
-    def take(self, which: slice | Tensor) -> "Block":
+    def take(self, which: slice | Tensor) -> Block:
         return Block(
             batch=self.batch.take(which),
             people=self.people[which],
@@ -125,7 +125,7 @@ class Panel:
             slots=on_device(slots),
         )
 
-    def reweighted(self, by_task: np.ndarray) -> "Panel":
+    def reweighted(self, by_task: np.ndarray) -> Panel:
         """Return a panel whose people are weighted also by `by_task` at their first task, rescaled to average 1."""
         multipliers = torch.as_tensor(by_task / by_task[self.first_tasks].mean(), device=self.device)
         panel = copy(self)
@@ -134,7 +134,7 @@ class Panel:
         ]
         return panel
 
-    def sample(self, choices: int, seed: int) -> "Panel":
+    def sample(self, choices: int, seed: int) -> Panel:
         """Return random people with about this many choices, or this very panel where that would save little."""
         if self.task_count <= 2 * choices:
             return self

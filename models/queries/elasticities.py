@@ -84,7 +84,7 @@ class _Chunk(NamedTuple):
     probabilities: np.ndarray  # [N,J]
     responses: np.ndarray  # [N, changed j, affected i], x_j dP_i/dx_j
 
-    def take(self, rows: np.ndarray) -> "_Chunk":
+    def take(self, rows: np.ndarray) -> _Chunk:
         return _Chunk(self.tasks[rows], self.probabilities[rows], self.responses[rows])
 
 

@@ -1,9 +1,10 @@
 """Run a model's graph on checked tasks, in chunks that stay in the processor's cache."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +15,14 @@ from ..stored.manifest import Manifest
 from ..stored.noise import serving_counts, serving_noise
 from ..stored.upgrade import upgraded
 from .outputs import Outputs
-from .runtime import cores
 
 _CHUNK_ELEMENTS = 2**19
 _FEWEST_ELEMENTS = 32  # A task is never much cheaper than this.
-_THREADS = min(cores(), 8)
+_THREADS = min(os.process_cpu_count() or 1, 8)
 _CHUNKS_PER_WAVE = 8 * _THREADS
 
 # Replicates take this many times fewer draws. They share them, so simulation error cancels from their spread.
 _REPLICATE_SAVING = 4
-
-T = TypeVar("T")
 
 
 class Engine:
@@ -52,7 +50,7 @@ class Engine:
         self._outputs = Outputs(self.graph, capabilities.link, capabilities.equal_weights)
         self._replicate_inputs: dict[str, np.ndarray] = {}
 
-    def replicate(self, number: int) -> "Engine":
+    def replicate(self, number: int) -> Engine:
         """Return a copy that has one of the stored replicates in place of the estimates."""
         assert self.replicates is not None
         draws = max(self.prediction_draws // _REPLICATE_SAVING, 1)
@@ -121,7 +119,7 @@ def chunk_size(elements_each: int) -> int:
     return max(1, _CHUNK_ELEMENTS // max(elements_each, _FEWEST_ELEMENTS))
 
 
-def in_chunks(work: Callable[[np.ndarray], T], items: np.ndarray, elements_each: int) -> Iterator[T]:
+def in_chunks[T](work: Callable[[np.ndarray], T], items: np.ndarray, elements_each: int) -> Iterator[T]:
     """Yield the results of `work` on consecutive chunks of `items`, in order.
 
     Chunks run in parallel, one wave at a time, so that finished ones do not pile up.

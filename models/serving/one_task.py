@@ -57,7 +57,7 @@ class OneTask:
         """Return the task in these rows, or None if they need more than plain reading."""
         try:
             return self._reader.read(rows)
-        except (ValueError, LookupError, TypeError, ArithmeticError):
+        except ValueError, LookupError, TypeError, ArithmeticError:
             return None
 
     def answer(self, tasks: list[Task]) -> None:

@@ -46,7 +46,7 @@ class Profiles(NamedTuple):
     of_cell: np.ndarray  # [N,J], each cell's profile
 
     @classmethod
-    def of_cells(cls, tastes: Tastes, slopes: np.ndarray) -> "Profiles":
+    def of_cells(cls, tastes: Tastes, slopes: np.ndarray) -> Profiles:
         """Group the cells by their draws and their slopes [N,J,Q,F+1]."""
         tasks, slots = slopes.shape[:2]
         by_cell = slopes.reshape(-1, *slopes.shape[2:])

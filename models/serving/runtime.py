@@ -1,7 +1,5 @@
 """Run a model's graph on ONNX Runtime."""
 
-import os
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -13,13 +11,6 @@ _ERRORS_ONLY = 3
 
 # The package's ORT_DISABLE_TELEMETRY misses a copy that was loaded earlier, and the event tracing of Windows.
 onnxruntime.disable_telemetry_events()
-
-
-def cores() -> int:
-    """Count the cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 class Runtime:

@@ -101,7 +101,7 @@ class Expression:
         line = " ".join(python.splitlines()).strip()
         try:
             tree = ast.parse(line, mode="eval").body
-        except (SyntaxError, RecursionError, MemoryError):
+        except SyntaxError, RecursionError, MemoryError:
             raise self._refusal("is not an expression. Compare with ==, and put odd names in `backticks`") from None
         if _depth(tree) > limits.EXPRESSION_DEPTH:
             raise self._refusal(f"is nested more than {limits.EXPRESSION_DEPTH} deep")

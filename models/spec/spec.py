@@ -34,7 +34,7 @@ class Spec(Section):
     def named_alternatives(self) -> list[str]:
         return [target for target in self.utilities if target != EVERY]
 
-    def varied(self, model: dict[str, Any], held_out: list[str], with_replicates: bool) -> "Spec":
+    def varied(self, model: dict[str, Any], held_out: list[str], with_replicates: bool) -> Spec:
         """Return this spec with another `model`. The `held_out` parts get the usual share unless the spec sets them."""
         estimation = self.estimation.model_dump()
         for part in held_out:

@@ -1,7 +1,7 @@
 """Build ONNX graphs, and cut or amend stored ones."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
@@ -10,8 +10,6 @@ from onnx.utils import Extractor
 
 _OPSET = 20
 _IR_VERSION = 9
-
-_Named = TypeVar("_Named", TensorProto, onnx.ValueInfoProto)
 
 
 class Builder:
@@ -70,7 +68,7 @@ def with_default(graph: bytes, name: str, vector: np.ndarray) -> bytes:
     return model.SerializeToString()
 
 
-def named(entries: Iterable[_Named], name: str) -> _Named:
+def named[Named: (TensorProto, onnx.ValueInfoProto)](entries: Iterable[Named], name: str) -> Named:
     """Find an entry among a graph's inputs or initializers."""
     return next(entry for entry in entries if entry.name == name)
 

@@ -22,7 +22,7 @@ class Notice(Record):
     detail: str
 
     @classmethod
-    def of(cls, problems: list[Problem]) -> list["Notice"]:
+    def of(cls, problems: list[Problem]) -> list[Notice]:
         """Make a notice of each distinct problem, in order."""
         return [cls(code=code, detail=detail) for code, detail in dict.fromkeys(problems)]
 
@@ -170,7 +170,7 @@ class Manifest(Record):
     calibration: Calibration | None = None
 
     @classmethod
-    def read(cls, stored: dict[str, Any]) -> "Manifest":
+    def read(cls, stored: dict[str, Any]) -> Manifest:
         """Validate a stored manifest, unless its format is one that this release does not know."""
         version = stored.get("format_version")
         if version not in _READABLE_VERSIONS:

@@ -21,7 +21,7 @@ _OPERATOR_OF_FUNCTION = {
 def _applying(operator: str) -> Callable[..., Any]:
     """Make a method that applies an ONNX operator to a symbol and any other operands."""
 
-    def method(self: "Symbol", *others: Any) -> "Symbol":
+    def method(self: Symbol, *others: Any) -> Symbol:
         return self.xp.apply(operator, self, *others)
 
     return method
@@ -30,7 +30,7 @@ def _applying(operator: str) -> Callable[..., Any]:
 class Symbol:
     """A named value in the graph that `xp` is building."""
 
-    def __init__(self, xp: "Symbols", name: str) -> None:
+    def __init__(self, xp: Symbols, name: str) -> None:
         self.xp = xp
         self.name = name
 

@@ -24,7 +24,7 @@ class Lease:
     attempt: int
 
     @classmethod
-    def claim(cls, database: Database, job: str, seconds: float) -> "Lease | None":
+    def claim(cls, database: Database, job: str, seconds: float) -> Lease | None:
         """Of all who try, one gets a queued job."""
         taken = update(Job).where(Job.id == job, Job.status == "queued")
         taken = taken.values(

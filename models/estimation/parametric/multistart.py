@@ -67,7 +67,7 @@ def _needs_perturbed_starts(likelihood: Likelihood, training: Training) -> bool:
     if training.spec.estimation.starts or not likelihood.family.noise_kinds or not likelihood.free.any():
         return False
     longest_history = np.bincount(training.person[training.parts["train"]]).max()
-    return longest_history > _LONG_HISTORY
+    return bool(longest_history > _LONG_HISTORY)
 
 
 def _follow(stages: list[Likelihood], start: dict[str, float], earlier_paths: list[_Path]) -> _Path:

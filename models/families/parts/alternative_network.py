@@ -20,7 +20,7 @@ class NetworkInputs(NamedTuple):
     label_count: int  # 0 where alternatives have no labels.
 
     @staticmethod
-    def of(training: Training) -> "NetworkInputs":
+    def of(training: Training) -> NetworkInputs:
         train = training.parts["train"]
         inputs = training.design.inputs
         return NetworkInputs(
@@ -29,7 +29,7 @@ class NetworkInputs(NamedTuple):
             label_count=len(inputs.alternatives) if inputs.labelled else 0,
         )
 
-    def terms_only(self) -> "NetworkInputs":
+    def terms_only(self) -> NetworkInputs:
         return NetworkInputs(self.terms, covariates=self.covariates[:, :0], label_count=0)
 
 

@@ -32,7 +32,7 @@ class NormalMixture(NamedTuple):
     sds: Tensor  # [B,F,C]
 
     @staticmethod
-    def from_outputs(outputs: Tensor, factor_count: int) -> "NormalMixture":
+    def from_outputs(outputs: Tensor, factor_count: int) -> NormalMixture:
         """Read logits, means and log spreads, which are stacked along the second axis."""
         weight_sets = outputs.shape[1] - 2 * factor_count
         logits, means, log_sds = outputs.split([weight_sets, factor_count, factor_count], dim=1)

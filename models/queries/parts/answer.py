@@ -1,7 +1,7 @@
 """What every summary's answer has, and how it gets its intervals: by asking again with each stored replicate."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -35,11 +35,9 @@ class Answer(Record):
         return self.model_copy(update={"warnings": self.warnings + warnings})
 
 
-T = TypeVar("T")
-AnswerT = TypeVar("AnswerT", bound=Answer)
-
-
-def answer_with_uncertainty(engine: Engine, estimate: Callable[[Engine], AnswerT], selection: Selection) -> AnswerT:
+def answer_with_uncertainty[AnswerT: Answer](
+    engine: Engine, estimate: Callable[[Engine], AnswerT], selection: Selection
+) -> AnswerT:
     """Answer at the estimates and, if the selection asks for uncertainty, add intervals from the replicates."""
     answer = estimate(engine)
     if not selection.uncertainty:
@@ -48,7 +46,7 @@ def answer_with_uncertainty(engine: Engine, estimate: Callable[[Engine], AnswerT
     return answer.model_copy(update={"uncertainty": interval_method(engine, selection)})
 
 
-def for_each_replicate(engine: Engine, estimate: Callable[[Engine], T]) -> list[T]:
+def for_each_replicate[T](engine: Engine, estimate: Callable[[Engine], T]) -> list[T]:
     if engine.replicates is None:
         reason = "did not converge" if engine.manifest.diagnostics.converged is False else "has no replicates"
         raise InputError("no_uncertainty", f"This model {reason}, so it has no intervals. See estimation.replicates.")

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import BeforeValidator
 
 from ...errors import InputError, suggest
 from ..section import Section
-
-T = TypeVar("T")
 
 
 def _with_defaults(value: Any) -> Any:
@@ -82,7 +80,7 @@ class Options(Section):
         return {name: names.fixed[name] for name in names.coefficients if name in names.fixed}
 
 
-def varying(random: dict[str, T] | None, default: T, names: Names) -> dict[str, T]:
+def varying[T](random: dict[str, T] | None, default: T, names: Names) -> dict[str, T]:
     """Expand the `random` option to single coefficients. Left out, it takes every one that is not fixed."""
     if random is None:
         settings = dict.fromkeys(names.unfixed, default)
