@@ -29,6 +29,7 @@ def before_importing(name, action):
 def like_windows():
     for name in ("nice", "fork", "setsid", "setpgid", "killpg", "mkfifo", "sched_getaffinity", "getloadavg"):
         delattr(os, name)
+    os.process_cpu_count = os.cpu_count  # Python makes it so wherever there is no sched_getaffinity.
     for name in ("SIGSTOP", "SIGALRM", "SIGUSR1", "SIGUSR2", "alarm", "pthread_kill"):
         delattr(signal, name)
     for name in ("poll", "epoll"):
