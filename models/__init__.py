@@ -35,6 +35,9 @@ __all__ = [
 # ONNX Runtime reads this as it loads. Without it, it stores an id for the machine and reports to its makers.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+# Torch's OpenMP reads this as it loads. Its idle threads would else spin for milliseconds on the kernel's cores.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
 # Each loads on first use, so that the gateway needs no torch and the client no ONNX Runtime.
 _MODULES = {
     "Model": ".model",

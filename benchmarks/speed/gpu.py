@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tastemix.models import fit
-from tastemix.models.kernel import blocked
+from tastemix.models.kernel import fused
 from tastemix.models.kernel.gpu import find_gpu
 from tastemix.models.kernel.likelihood import panel_log_likelihood
 from tastemix.models.kernel.plain import plain_log_likelihood
@@ -20,7 +20,7 @@ from .families import spec_for
 from .measuring import typical
 from .shapes import generated
 
-KERNELS = ("blocked", "fused")
+KERNELS = ("plain", "fused")
 
 
 def plain_autograd(
@@ -35,7 +35,7 @@ def seconds(work: Callable[[], object], kernel: str) -> float:
     """After a first run, which compiles."""
     os.environ["TASTEMIX_KERNEL"] = kernel
     find_gpu.cache_clear()
-    if kernel == "fused" and find_gpu().kernel is blocked.evaluate:
+    if kernel == "fused" and find_gpu().kernel is None:
         sys.exit(find_gpu().report)
     work()
     return typical(lambda: (work(), torch.cuda.synchronize()))[1]
@@ -50,11 +50,10 @@ def kernels() -> Iterator[list[str]]:
         def gradient(kernel: Callable[..., Tensor], leaves: tuple = leaves, rest: tuple = rest) -> object:
             return torch.autograd.grad(kernel(*leaves, *rest).sum(), leaves)
 
-        plain = seconds(partial(gradient, plain_autograd), "")
-        own = [
-            seconds(partial(gradient, partial(panel_log_likelihood, precision=torch.float32)), one) for one in KERNELS
-        ]
-        yield [" x ".join(map(str, shape)), f"{plain * 1000:.1f} ms", *(f"{plain / one:.1f}x" for one in own)]
+        in_triton = partial(panel_log_likelihood, fused.evaluate, precision=torch.float32)
+        plain = seconds(partial(gradient, plain_autograd), "plain")
+        own = seconds(partial(gradient, in_triton), "fused")
+        yield [" x ".join(map(str, shape)), f"{plain * 1000:.1f} ms", f"{own * 1000:.1f} ms", f"{plain / own:.1f}x"]
 
 
 def fits() -> Iterator[list[str]]:
@@ -67,6 +66,6 @@ def fits() -> Iterator[list[str]]:
 def main() -> None:
     if not torch.cuda.is_available():
         sys.exit("This needs a GPU, and a CUDA build of PyTorch.")
-    header = ["People x tasks x alternatives x factors", "Plain autograd", *KERNELS]
+    header = ["People x tasks x alternatives x factors", *KERNELS, "Ratio"]
     show(f"Value and gradient on 1,024 draws, on {torch.cuda.get_device_name()}", header, kernels())
     show("Seconds to fit a million choices", ["Fit", *KERNELS], fits())

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from ..families.base import Family
+from ..kernel.gpu import kernel_for
+from ..kernel.interface import Kernel
 from ..kernel.likelihood import panel_log_likelihood
 from ..kernel.panel import Batch
 from ..kernel.plain import plain_log_likelihood
@@ -25,15 +27,18 @@ class ChoiceModel[F: Family](nn.Module):
         base = utility.base.unflatten(1, by_task)
         loadings = utility.loadings.unflatten(1, by_task)
         available = batch.available.unflatten(1, by_task)
-        if self.link.is_logit:
-            return panel_log_likelihood(base, loadings, utility.factors, utility.log_weights, available, precision)
-        codes = batch.codes.unflatten(1, by_task)
-        return plain_log_likelihood(
-            self.link, base, loadings, utility.factors, utility.log_weights, available, codes
-        ).double()
+        inputs = (base, loadings, utility.factors, utility.log_weights, available)
+        kernel = self._kernel(utility.factors.shape[2], base.device)
+        if kernel is None:
+            return plain_log_likelihood(self.link, *inputs, batch.codes.unflatten(1, by_task)).double()
+        return panel_log_likelihood(kernel, *inputs, precision)
 
-    def numbers_per_cell(self, draws: int) -> int:
+    def numbers_per_cell(self, draws: int, device: torch.device) -> int:
         """Estimate how many numbers the likelihood holds for each alternative of a task, beyond its terms."""
-        if self.link.is_logit:
-            return self.family.numbers_per_cell
-        return self.family.numbers_per_cell + _PLAIN_COPIES * draws
+        if self._kernel(draws, device) is None:
+            return self.family.numbers_per_cell + _PLAIN_COPIES * draws
+        return self.family.numbers_per_cell
+
+    def _kernel(self, draws: int, device: torch.device) -> Kernel | None:
+        """Only the logit has kernels, and with a single draw they save nothing."""
+        return kernel_for(device) if self.link.is_logit and draws > 1 else None

@@ -72,7 +72,7 @@ def _blocks(
         draw_count = 1
     draws = Draws(family.noise_kinds, draw_count, panel.people_in_table, (seed, _FRESH_STREAM), panel.device)
     per_person = 2 * (draws.dimensions + family.numbers_per_draw) * draw_count
-    per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(draw_count)
+    per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(draw_count, panel.device)
     if holds_utilities:
         per_cell += draw_count
     for block in panel.chunks(per_person, per_cell):

@@ -2,7 +2,7 @@
 
 The first pass over a person's tasks weighs each draw by the likelihood of their choices. The second takes the
 gradient under those weights. Both take the draws a tile at a time, so F and R in the programs are a tile's sizes.
-`blocked.py` gives the equations.
+`compiled.py` gives the equations.
 """
 
 # Triton compiles these functions itself, and reads an annotation as the type of a kernel's argument.

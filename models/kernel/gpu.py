@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 from torch.backends import python_native
 
-from . import blocked
+from ..links.logit import Logit
 from .interface import Kernel, Results
+from .likelihood import panel_log_likelihood
+from .plain import plain_log_likelihood
 
 _CPU = torch.device("cpu")
 _TOLERANCE = 1e-4  # Float32 sums in another order may differ by this much.
@@ -21,47 +23,45 @@ _TRIAL_DRAWS = 1500  # The fused kernel takes these in two tiles.
 
 
 class Gpu(NamedTuple):
-    kernel: Kernel | None  # None where no GPU can be used.
+    usable: bool
     report: str  # What was found, in whole sentences.
-
-    @property
-    def usable(self) -> bool:
-        return self.kernel is not None
+    kernel: Kernel | None = None  # None where the GPU must use plain autograd.
 
 
 @cache
 def find_gpu() -> Gpu:
     if torch.version.cuda is None and torch.version.hip is None:
-        return Gpu(None, "No GPU is used, since this build of PyTorch has no CUDA.")
+        return Gpu(False, "No GPU is used, since this build of PyTorch has no CUDA.")
     if not torch.cuda.is_available():
-        return Gpu(None, "No GPU is used, since PyTorch finds none.")
+        return Gpu(False, "No GPU is used, since PyTorch finds none.")
     return try_device(torch.device("cuda"))
 
 
-def kernel_for(device: torch.device) -> Kernel:
-    if device.type != "cuda":
-        return blocked.evaluate
-    gpu_kernel = find_gpu().kernel
-    return blocked.evaluate if gpu_kernel is None else gpu_kernel
+def kernel_for(device: torch.device) -> Kernel | None:
+    """Return the logit's kernel on this device, if it has one."""
+    if device.type != "cpu":
+        return find_gpu().kernel
+    from . import compiled  # Numba is slow to load, and a fit with no random tastes never gets here.
+
+    return compiled.evaluate
 
 
 def try_device(device: torch.device) -> Gpu:
-    """Choose the fused kernel if it agrees with the blocked one, and else the blocked one if that works."""
+    """Choose the fused kernel if it agrees with the plain one, and else the plain one if that works."""
     _avoid_broken_triton(device)
-    blocked_failure = _failure(blocked.evaluate, device)
-    if blocked_failure:
-        return Gpu(None, f"No GPU is used, since a trial calculation on it failed: {blocked_failure}")
-    if os.environ.get("TASTEMIX_KERNEL") == "blocked":
-        return Gpu(blocked.evaluate, "The GPU uses the blocked kernel, as TASTEMIX_KERNEL asks.")
+    plain_failure = _failure(None, device)
+    if plain_failure:
+        return Gpu(False, f"No GPU is used, since a trial calculation on it failed: {plain_failure}")
+    if (os.environ.get("TASTEMIX_KERNEL") or "fused") != "fused":
+        return Gpu(True, "The GPU uses the plain kernel, as TASTEMIX_KERNEL asks.")
 
     fused_failure = _failure(_fused, device)
     if not fused_failure:
-        return Gpu(_fused, "The GPU uses the fused kernel, which agrees with the blocked one.")
-    if _failure(blocked.evaluate, device):
-        remedy = "Set TASTEMIX_KERNEL=blocked."
-        return Gpu(None, f"No GPU is used, since trying the fused kernel left it unusable. {remedy} {fused_failure}")
-    report = f"The GPU uses the slower, blocked kernel, since the fused one failed: {fused_failure}"
-    return Gpu(blocked.evaluate, report)
+        return Gpu(True, "The GPU uses the fused kernel, which agrees with the plain one.", _fused)
+    if _failure(None, device):
+        remedy = "Set TASTEMIX_KERNEL=plain."
+        return Gpu(False, f"No GPU is used, since trying the fused kernel left it unusable. {remedy} {fused_failure}")
+    return Gpu(True, f"The GPU uses the slower, plain kernel, since the fused one failed: {fused_failure}")
 
 
 def release_gpu_memory() -> None:
@@ -87,12 +87,12 @@ def _avoid_broken_triton(device: torch.device) -> None:
         python_native.triton.enabled = False  # pyright: ignore[reportAttributeAccessIssue]
 
 
-def _failure(kernel: Kernel, device: torch.device) -> str | None:
-    """Say what goes wrong when the kernel is compared with the blocked one on the CPU, if anything does."""
+def _failure(kernel: Kernel | None, device: torch.device) -> str | None:
+    """Say what goes wrong when a kernel is compared with plain autograd on the CPU, if anything does."""
     try:
         for precision in (torch.float32, torch.float64):
             actual = _trial(kernel, device, precision)
-            expected = _trial(blocked.evaluate, _CPU, precision)
+            expected = _trial(None, _CPU, precision)
             if not torch.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
                 return f"its results are off by {(actual - expected).abs().max():.2g}."
     except Exception as error:
@@ -101,25 +101,28 @@ def _failure(kernel: Kernel, device: torch.device) -> str | None:
     return None
 
 
-def _trial(kernel: Kernel, device: torch.device, precision: torch.dtype) -> Tensor:
+@torch.enable_grad()
+def _trial(kernel: Kernel | None, device: torch.device, precision: torch.dtype) -> Tensor:
     """Work out a small problem's likelihood and all its derivatives, as one vector on the CPU."""
     people = 5
     tasks = 4
-    rivals = 2
+    alternatives = 3
     factor_count = 3
     random = torch.Generator().manual_seed(0)
 
     def normal(*shape: int) -> Tensor:
-        return torch.randn(shape, generator=random, dtype=precision).to(device)
+        return torch.randn(shape, generator=random, dtype=precision).to(device).requires_grad_()
 
-    gaps = normal(people, tasks, rivals, factor_count + 1)
+    base = normal(people, tasks, alternatives)
+    loadings = normal(people, tasks, alternatives, factor_count)
     factors = normal(people, factor_count, _TRIAL_DRAWS)
     log_weights = normal(people, _TRIAL_DRAWS)
-    results = Results(
-        log_likelihood=gaps.new_empty(people, dtype=torch.float64),
-        by_gaps=torch.empty_like(gaps),
-        by_factors=torch.empty_like(factors),
-        by_weights=torch.empty_like(log_weights),
-    )
-    kernel(gaps, factors, log_weights, results)
-    return torch.cat([result.flatten().double().cpu() for result in results if result is not None])
+    inputs = (base, loadings, factors, log_weights)
+    available = torch.ones_like(base, dtype=torch.bool)
+    if kernel is None:
+        codes = torch.arange(alternatives, device=device).expand(base.shape)
+        by_person = plain_log_likelihood(Logit(), *inputs, available, codes)
+    else:
+        by_person = panel_log_likelihood(kernel, *inputs, available, precision)
+    results = [by_person.detach(), *torch.autograd.grad(by_person.sum(), inputs)]
+    return torch.cat([result.flatten().double().cpu() for result in results])

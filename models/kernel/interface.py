@@ -20,9 +20,5 @@ class Results(NamedTuple):
     by_factors: Tensor | None  # [P,F,R], minus the derivative
     by_weights: Tensor | None  # [P,R], the derivative, which is the posterior weight of each draw
 
-    @property
-    def needs_derivatives(self) -> bool:
-        return any(derivative is not None for derivative in (self.by_gaps, self.by_factors, self.by_weights))
-
 
 Kernel = Callable[[Tensor, Tensor, Tensor | None, Results], None]

@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .gpu import kernel_for
-from .interface import Results
+from .interface import Kernel, Results
 
 _UNAVAILABLE = -1e30  # A rival whose base is this far behind has odds of 0.
 
 
 def panel_log_likelihood(
+    kernel: Kernel,
     base: Tensor,  # [P,T,J]
     loadings: Tensor,  # [P,T,J,F]
     factors: Tensor,  # [B,F,R]
@@ -32,7 +32,7 @@ def panel_log_likelihood(
     factors = factors.expand(people, -1, -1)
     if log_weights is not None:
         log_weights = log_weights.expand(people, -1)
-    return _LogLikelihood.apply(gaps.to(precision), factors, log_weights)
+    return _LogLikelihood.apply(gaps.to(precision), factors, log_weights, kernel)
 
 
 def _gaps(base: Tensor, loadings: Tensor, available: Tensor) -> Tensor:
@@ -50,16 +50,15 @@ class _LogLikelihood(torch.autograd.Function):
     """Find the value and the gradient together, so that no [P,T,J,R] tensor is ever kept."""
 
     @staticmethod
-    def forward(ctx: Any, gaps: Tensor, factors: Tensor, log_weights: Tensor | None) -> Tensor:
+    def forward(ctx: Any, gaps: Tensor, factors: Tensor, log_weights: Tensor | None, kernel: Kernel) -> Tensor:
         people, _, draws = factors.shape
-        needs_gaps, needs_factors, needs_weights = ctx.needs_input_grad
+        needs_gaps, needs_factors, needs_weights, _ = ctx.needs_input_grad
         results = Results(
             log_likelihood=gaps.new_empty(people, dtype=torch.float64),
             by_gaps=gaps.new_empty(gaps.shape) if needs_gaps else None,
             by_factors=gaps.new_empty(factors.shape) if needs_factors else None,
             by_weights=gaps.new_empty(people, draws) if needs_weights else None,
         )
-        kernel = kernel_for(gaps.device)
         kernel(gaps, factors, log_weights, results)
         ctx.save_for_backward(results.by_gaps, results.by_factors, results.by_weights)
         if log_weights is None:
@@ -77,4 +76,4 @@ class _LogLikelihood(torch.autograd.Function):
             by_factors = by_factors * negated.to(by_factors.dtype)
         if by_weights is not None:
             by_weights = by_weights * by_person[:, None].to(by_weights.dtype)
-        return by_gaps, by_factors, by_weights
+        return by_gaps, by_factors, by_weights, None

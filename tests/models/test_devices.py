@@ -10,7 +10,7 @@ from torch.backends import python_native
 
 from tastemix.models import InputError, Model, fit
 from tastemix.models.estimation import fit as fitting
-from tastemix.models.kernel import blocked, gpu
+from tastemix.models.kernel import gpu
 
 from ..conftest import fused_kernel
 from ..surveys import TRAITS, log_likelihood, spec, wide_table
@@ -43,9 +43,11 @@ def test_the_stand_in_refuses_to_mix_devices(on_stand_in):
         on_stand_in("add_across_devices")
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_a_fit_on_another_device_is_the_same(on_stand_in, variant):
-    files, _ = on_stand_in("fit_on_device", TABLE, written(variant))
+@pytest.mark.parametrize(
+    ("variant", "has_kernel"), [*((variant, True) for variant in VARIANTS), ("mixed_logit", False), ("hybrid", False)]
+)
+def test_a_fit_on_another_device_is_the_same(on_stand_in, variant, has_kernel):
+    files, _ = on_stand_in("fit_on_device", TABLE, written(variant), has_kernel)
     there = Model.from_files(files.__getitem__)
     here = fit(TABLE, written(variant), warn=False)
     assert there.manifest.lineage.device == "stand_in"
@@ -77,9 +79,10 @@ def device():
 
 def test_a_fused_kernel_that_agrees_is_the_default(device, monkeypatch):
     fused_kernel()
-    assert gpu.try_device(device) == (gpu._fused, "The GPU uses the fused kernel, which agrees with the blocked one.")
-    monkeypatch.setenv("TASTEMIX_KERNEL", "blocked")
-    assert gpu.try_device(device).kernel is blocked.evaluate
+    report = "The GPU uses the fused kernel, which agrees with the plain one."
+    assert gpu.try_device(device) == (True, report, gpu._fused)
+    monkeypatch.setenv("TASTEMIX_KERNEL", "plain")
+    assert gpu.try_device(device) == (True, "The GPU uses the plain kernel, as TASTEMIX_KERNEL asks.", None)
 
 
 def _without_a_compiler(*_):
@@ -87,7 +90,7 @@ def _without_a_compiler(*_):
 
 
 def _with_a_wrong_gradient(gaps, draws, log_weights, results):
-    blocked.evaluate(gaps, draws, log_weights, results)
+    fused_kernel().evaluate(gaps, draws, log_weights, results)
     results.by_gaps.mul_(1.01)
 
 
@@ -98,7 +101,8 @@ def _with_a_wrong_gradient(gaps, draws, log_weights, results):
 def test_a_fused_kernel_that_fails_is_left_out_with_the_reason(device, monkeypatch, fused, reason):
     monkeypatch.setattr(gpu, "_fused", fused)
     found = gpu.try_device(device)
-    assert found.kernel is blocked.evaluate
+    assert found.usable
+    assert found.kernel is None
     assert reason in found.report
 
 

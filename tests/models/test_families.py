@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from scipy.stats import poisson
 
 from tastemix.models import Model, Spec, TastemixError, fit
+from tastemix.models.estimation import choice_model as kernels
 from tastemix.models.estimation.export.graph import answer, default_inputs, export
 from tastemix.models.families.catalogue import FAMILIES
-from tastemix.models.kernel import blocked, likelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.panel import Panel
 from tastemix.models.queries.per_task import TaskVotQuery, task_coefficients, task_values_of_time
@@ -276,10 +276,9 @@ def test_the_graph_stands_alone(model):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kernel", ["blocked", "fused"])
+@pytest.mark.parametrize("kernel", ["plain", "fused"])
 def test_cuda_gives_the_same_fit(model, variant, kernel, monkeypatch):
-    module = fused_kernel() if kernel == "fused" else blocked
-    monkeypatch.setattr(likelihood, "kernel_for", lambda _: module.evaluate)
+    monkeypatch.setattr(kernels, "kernel_for", lambda _: fused_kernel().evaluate if kernel == "fused" else None)
     on_gpu = fitted(variant, device="cuda")
     assert on_gpu.manifest.lineage.device == "cuda"
     assert log_likelihood(on_gpu) == pytest.approx(log_likelihood(model), rel=0.01)
@@ -295,8 +294,8 @@ def test_the_fused_kernel_gives_the_same_gradient(variant, monkeypatch):
     (block,) = Panel(training, np.array([0, 1, 6, 7]), True, device, torch.float64).buckets
     noise = Draws(choice_model.family.noise_kinds, 12, 2, 0, device).noise(block.people).double()
     found = []
-    for module in (blocked, fused_kernel()):
-        monkeypatch.setattr(likelihood, "kernel_for", lambda _, module=module: module.evaluate)
+    for kernel in (None, fused_kernel().evaluate):
+        monkeypatch.setattr(kernels, "kernel_for", lambda _, kernel=kernel: kernel)
         torch.manual_seed(0)  # Both kernels must meet the same dropout.
         value = choice_model(block.batch, noise, torch.float64).sum()
         found.append([value, *torch.autograd.grad(value, list(choice_model.parameters()))])

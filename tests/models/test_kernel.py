@@ -1,7 +1,10 @@
 import math
 import os
+import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from tastemix.models.kernel import blocked, likelihood
+from tastemix.models.kernel import compiled
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.likelihood import panel_log_likelihood
 from tastemix.models.kernel.plain import plain_log_likelihood
@@ -18,32 +21,27 @@ from tastemix.models.links.logit import Logit
 from tastemix.models.serving.mixing import PARTS, mix
 
 from ..conftest import fused_kernel
+from ..paths import ROOT
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        "blocked cpu",
-        "fused cpu",
-        *(pytest.param(f"{kernel} cuda", marks=pytest.mark.gpu) for kernel in ("blocked", "fused")),
-    ],
-)
-def device(request):
-    """On a CPU, the fused kernel runs in Triton's interpreter."""
-    kernel, device = request.param.split()
-    if request.param == "fused cpu" and torch.cuda.is_available():
-        device = "cuda"  # a process has the interpreter or the compiler, never both
-    with pytest.MonkeyPatch.context() as patch:
-        module = fused_kernel() if kernel == "fused" else blocked
-        patch.setattr(likelihood, "kernel_for", lambda _: module.evaluate)
-        yield device
+class Place(NamedTuple):
+    kernel: Callable
+    device: str
+
+
+@pytest.fixture(scope="module", params=["compiled", "fused", pytest.param("fused cuda", marks=pytest.mark.gpu)])
+def place(request):
+    """With no GPU, the fused kernel runs in Triton's interpreter. A process has that or the compiler, never both."""
+    if request.param == "compiled":
+        return Place(compiled.evaluate, "cpu")
+    return Place(fused_kernel().evaluate, "cuda" if torch.cuda.is_available() else "cpu")
 
 
 @st.composite
 def cases(draw):
-    people, tasks, factors, count = (draw(st.integers(1, most)) for most in (9, 5, 4, 33))
+    people, tasks, factors, count = (draw(st.integers(1, most)) for most in (9, 5, 9, 33))
     alternatives, rows = draw(st.integers(2, 5)), draw(st.sampled_from([1, people]))
     generator = torch.Generator().manual_seed(draw(st.integers(0, 2**31)))
 
@@ -59,16 +57,19 @@ def cases(draw):
 
 
 @pytest.mark.parametrize(("precision", "rounding"), [(torch.float64, 1e-12), (torch.float32, 1e-5)])
-@given(case=cases(), block=st.sampled_from([1, 200, 2**19]))
-def test_value_and_gradients_match_autograd(device, precision, rounding, case, block):
+@given(case=cases(), in_pieces=st.booleans())
+def test_value_and_gradients_match_autograd(place, precision, rounding, case, in_pieces):
+    kernel, device = place
     tensors, available, upstream, scale = case
     tensors = [None if tensor is None else tensor.to(device).requires_grad_() for tensor in tensors]
     leaves = [tensor for tensor in tensors if tensor is not None]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(blocked._BLOCK_ELEMENTS, device, block)
-        if likelihood.kernel_for(device) is not blocked.evaluate:
-            patch.setattr(fused_kernel(), "_TILE", 64 if block == 1 else 4096)
-        found = panel_log_likelihood(*tensors, available.to(device), precision)
+        if in_pieces and kernel is compiled.evaluate:
+            patch.setattr(compiled, "_FEWEST_PER_THREAD", 1)
+            patch.setattr(torch, "get_num_threads", lambda: 3)
+        elif in_pieces:
+            patch.setattr(fused_kernel(), "_TILE", 64)
+        found = panel_log_likelihood(kernel, *tensors, available.to(device), precision)
     codes = torch.arange(available.shape[2], device=device).expand(available.shape)
     expected = plain_log_likelihood(Logit(), *tensors, available.to(device), codes)
 
@@ -80,28 +81,68 @@ def test_value_and_gradients_match_autograd(device, precision, rounding, case, b
 
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("chosen", "rival"), [(90, 89), (-990, -999), (-999, -990), (0, 20_000)])
-def test_extreme_utilities_stay_exact(chosen, rival, precision, device):
+@pytest.mark.parametrize(("chosen", "rival"), [(90, 89), (-990, -999), (-999, -990), (0, 59), (0, 61), (0, 20_000)])
+def test_extreme_utilities_stay_exact(chosen, rival, precision, place):
+    kernel, device = place
     with torch.device(device):
         base = torch.tensor([[[chosen, rival]]], dtype=torch.float64)
         nothing = torch.zeros(1, 1, 2, 1, dtype=torch.float64), torch.zeros(1, 1, 1), None
-        found = panel_log_likelihood(base, *nothing, torch.ones(1, 1, 2, dtype=torch.bool), precision)
+        found = panel_log_likelihood(kernel, base, *nothing, torch.ones(1, 1, 2, dtype=torch.bool), precision)
     assert found.item() == pytest.approx(-np.logaddexp(0, rival - chosen), rel=1e-6)
 
 
-def test_a_long_history_does_not_underflow(device):
+def test_a_long_history_does_not_underflow(place):
+    kernel, device = place
     with torch.device(device):
         base, available = torch.zeros(1, 2000, 2), torch.ones(1, 2000, 2, dtype=torch.bool)
-        found = panel_log_likelihood(base, base[..., None], torch.randn(1, 1, 8), None, available, torch.float32)
+        tensors = base, base[..., None], torch.randn(1, 1, 8), None, available
+        found = panel_log_likelihood(kernel, *tensors, torch.float32)
     assert found.item() == pytest.approx(-2000 * math.log(2), rel=1e-6)
 
 
-@pytest.mark.parametrize("place", DEVICES)
+@pytest.mark.parametrize("precision", [torch.float32, torch.float64])
+@pytest.mark.parametrize("broken", range(4))
+def test_a_number_that_is_missing_spoils_that_person_alone(broken, precision):
+    tensors = [torch.ones(shape) for shape in ((2, 3, 2), (2, 3, 2, 1), (2, 1, 20), (2, 20))]
+    tensors[broken].view(-1)[-1] = math.nan
+    found = panel_log_likelihood(compiled.evaluate, *tensors, torch.ones(2, 3, 2, dtype=torch.bool), precision)
+    assert found.isnan().tolist() == [False, True]
+
+
+FIRST_FIT = """
+import sys
+from tastemix.models import fit
+from tests.surveys import spec, wide_table
+
+fit(wide_table(people=40), spec(), warn=False)
+assert "numba" not in sys.modules
+fit(wide_table(people=40), spec(model={"family": "mixed_logit"}), warn=False)
+print(len(sys.modules["tastemix.models.kernel.compiled"]._people.stats.cache_hits))
+"""
+
+
+def test_compiled_code_is_cached_for_a_read_only_install_and_is_not_needed_for_a_logit(tmp_path):
+    """Even root cannot make a folder where a file is, so files stand for the folders that cannot be written."""
+    copy = tmp_path / "tastemix" / "models"
+    shutil.copytree(ROOT / "models", copy, ignore=shutil.ignore_patterns("__pycache__"))
+    (copy / "kernel" / "__pycache__").touch()
+    (tmp_path / "no home").touch()
+
+    def cache_hits(home):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / home)}
+        environment.pop("NUMBA_CACHE_DIR", None)
+        return int(subprocess.check_output([sys.executable, "-c", FIRST_FIT], cwd=ROOT, env=environment))
+
+    assert [cache_hits(home) for home in ("no home", "home", "home")] == [0, 0, 1]
+    assert list((tmp_path / "home").rglob("compiled.*.nbc"))
+
+
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("draw_type", ["sobol", "halton", "mlhs"])
-def test_draws_are_even_independent_and_the_same_in_any_block(draw_type, place):
-    draws = Draws(["normal", "uniform", "normal"], 512, 20, 0, torch.device(place), draw_type)
-    noise = draws.noise(torch.arange(20, device=place)).cpu()
-    assert torch.equal(draws.noise(torch.tensor([7, 3], device=place), 64).cpu(), noise[[7, 3], :, :64])
+def test_draws_are_even_independent_and_the_same_in_any_block(draw_type, device):
+    draws = Draws(["normal", "uniform", "normal"], 512, 20, 0, torch.device(device), draw_type)
+    noise = draws.noise(torch.arange(20, device=device)).cpu()
+    assert torch.equal(draws.noise(torch.tensor([7, 3], device=device), 64).cpu(), noise[[7, 3], :, :64])
     assert not torch.equal(noise[0], noise[1])
     assert noise.is_contiguous()  # else whatever reads it is several times slower
     for person in noise.numpy():  # pseudo-random draws would be about 0.04 from their distribution

@@ -87,7 +87,7 @@ class KernelLikelihood(Likelihood):
         self._draw_count = draw_count
 
         per_person = (draws.dimensions + family.numbers_per_draw) * draw_count + len(family.parameter_names)
-        per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(draw_count)
+        per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(draw_count, panel.device)
         self._blocks = [block.double() for block in panel.chunks(per_person, per_cell)]
         self._kept_noise = None
         if panel.people * draws.dimensions * draw_count <= _MOST_KEPT_NOISE:
