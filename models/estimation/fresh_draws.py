@@ -8,13 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..families.base import Family, Utility
+from ..families.base import Family
 from ..kernel.draws import Draws
-from ..kernel.panel import Batch, Block, Panel
-from ..links.base import Link
+from ..kernel.panel import Block, Panel
+from .adapted.placement import Placement
 from .choice_model import ChoiceModel
 
 _FRESH_STREAM = 1  # With the seed, it picks draws that the fit did not use.
+_NEGLIGIBLE = 0.15
+_NEGLIGIBLE_PER_ROOT_PERSON = 0.005
+_RATE = 0.7  # The error falls about as this power of the number of draws.
+_MOST_GROWTH = 8  # An error that is far too large is badly measured, so draws grow by no more than this at once.
 _LOG_UNDERFLOW = -60  # A log-probability below this is found again in logarithms, since float32 may have lost it.
 _TIE = 1e-6  # Probabilities that differ by less than this share count as equal.
 
@@ -28,16 +32,38 @@ class Marginals(NamedTuple):
 
 
 @torch.no_grad()
-def log_likelihoods(model: ChoiceModel, panel: Panel, draw_count: int, seed: int) -> np.ndarray:
-    """Return each person's panel log-likelihood [P], times their weight on a scale that averages 1."""
+def log_likelihoods(
+    model: ChoiceModel, panel: Panel, placement: Placement, draw_count: int, seed: int, twin: bool = False
+) -> np.ndarray:
+    """Return each person's panel log-likelihood [P], without their weight. A twin has other draws again."""
+    source = _source(model.family, panel, draw_count, (seed, _FRESH_STREAM, twin))
     by_person = np.empty(panel.people)  # Many small arrays between the large ones would fragment the heap.
     start = 0
-    for block, noise in _blocks(model, panel, draw_count, seed, holds_utilities=False):
-        weighted = model(block.batch, noise, _precision(model.family, block)) * block.weight
-        stop = start + len(weighted)
-        by_person[start:stop] = weighted.cpu().numpy()
+    for block in _blocks(model, panel, source, holds_utilities=False):
+        draws = placement.draws(model.family, block, source)
+        stop = start + len(block.people)
+        by_person[start:stop] = model(block.batch, draws, _precision(model.family, block)).cpu().numpy()
         start = stop
     return by_person
+
+
+def log_likelihood_error(twin_gaps: np.ndarray, weights: np.ndarray) -> float:
+    """Return the root mean square error of a weighted total, from the gaps [P] between people's twin results.
+
+    The logarithm of an unbiased estimate falls short by half its variance.
+    """
+    variances = twin_gaps**2 / 2
+    return math.hypot(math.sqrt(weights**2 @ variances), weights @ variances / 2)
+
+
+def negligible_log_likelihood(panel: Panel) -> float:
+    """Return an error that changes no comparison of models. Their chance differences grow as the root of the people."""
+    return max(_NEGLIGIBLE, _NEGLIGIBLE_PER_ROOT_PERSON * math.sqrt(panel.people))
+
+
+def growth(excess: float) -> int:
+    """Return the power of 2 by which draws must grow, where their error is this many times the negligible one."""
+    return min(2 ** math.ceil(math.log2(excess) / _RATE), _MOST_GROWTH)
 
 
 @torch.no_grad()
@@ -46,12 +72,13 @@ def marginals(model: ChoiceModel, panel: Panel, draw_count: int, seed: int) -> M
     log_chosen = np.empty(panel.task_count, float)
     likeliest_slot = np.empty(panel.task_count, int)
     start = 0
-    for block, noise in _blocks(model, panel, draw_count, seed, holds_utilities=True):
-        utility = model.family(block.batch, noise)
+    source = _source(model.family, panel, draw_count, (seed, _FRESH_STREAM))
+    for block in _blocks(model, panel, source, holds_utilities=True):
+        utility = model.family(block.batch, source.noise(block.people))
         log_weights = utility.log_weights
         if log_weights is None:
             log_weights = torch.zeros_like(utility.factors[:1, 0]).log_softmax(dim=1)
-        utilities = _adjusted_utilities(model.link, utility, block.batch)
+        utilities = model.adjusted_utilities(block.batch, utility)
         probabilities, block_log_chosen = _average_over_draws(utilities, log_weights)
 
         is_real = block.task_index >= 0  # The other tasks are padding.
@@ -63,36 +90,21 @@ def marginals(model: ChoiceModel, panel: Panel, draw_count: int, seed: int) -> M
     return Marginals(tasks, log_chosen, likeliest_slot)
 
 
-def _blocks(
-    model: ChoiceModel, panel: Panel, draw_count: int, seed: int, *, holds_utilities: bool
-) -> Iterator[tuple[Block, Tensor]]:
-    """Yield each block with its noise. Blocks are smaller for a caller that holds the utilities of every draw."""
-    family = model.family
-    if not family.noise_kinds:
-        draw_count = 1
-    draws = Draws(family.noise_kinds, draw_count, panel.people_in_table, (seed, _FRESH_STREAM), panel.device)
-    per_person = 2 * (draws.dimensions + family.numbers_per_draw) * draw_count
-    per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(draw_count, panel.device)
+def _source(family: Family, panel: Panel, draw_count: int, seed: tuple[int, ...]) -> Draws:
+    return Draws(family.noise_kinds, draw_count if family.noise_kinds else 1, panel.people_in_table, seed, panel.device)
+
+
+def _blocks(model: ChoiceModel, panel: Panel, source: Draws, *, holds_utilities: bool) -> Iterator[Block]:
+    """Blocks are smaller for a caller that holds the utilities of every draw."""
+    per_person = 2 * (source.dimensions + model.family.numbers_per_draw) * source.count
+    per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(source.count, panel.device)
     if holds_utilities:
-        per_cell += draw_count
-    for block in panel.chunks(per_person, per_cell):
-        yield block, draws.noise(block.people).to(_precision(family, block))
+        per_cell += source.count
+    return panel.chunks(per_person, per_cell)
 
 
 def _precision(family: Family, block: Block) -> torch.dtype:
     return torch.float32 if family.noise_kinds else block.batch.terms.dtype
-
-
-def _adjusted_utilities(link: Link, utility: Utility, batch: Batch) -> Tensor:
-    """Return utilities [P,T,J,R] whose softmax gives the probabilities. They have the precision of the factors."""
-    by_task = (batch.tasks, -1)
-    precision = utility.factors.dtype
-    base = utility.base.masked_fill(~batch.available, -math.inf).unflatten(1, by_task)  # [P,T,J]
-    base = base - base.amax(dim=2, keepdim=True)  # A large level would cost float32 its digits.
-    base = base.flatten(1)[..., None].to(precision)  # [P,M,1]
-    utilities = (utility.loadings.to(precision) @ utility.factors).add_(base).unflatten(1, by_task)
-    codes = batch.codes.unflatten(1, by_task)
-    return link.adjusted(utilities.flatten(0, 1), codes.flatten(0, 1)).view_as(utilities)
 
 
 def _average_over_draws(utilities: Tensor, log_weights: Tensor) -> tuple[Tensor, Tensor]:

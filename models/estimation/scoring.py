@@ -1,4 +1,4 @@
-"""Score a fitted model on each part of the data, and doubt a simulated maximum that the scores do not confirm."""
+"""Score a fitted model on each part of the data, with no simulation error that matters."""
 
 import math
 from copy import deepcopy
@@ -11,16 +11,17 @@ from ..errors import FitError, Problem
 from ..kernel.panel import Panel
 from ..stored.manifest import Metrics
 from ..training.prepare import Training
+from .adapted.placement import place
 from .choice_model import ChoiceModel
-from .fresh_draws import log_likelihoods
+from .fresh_draws import growth, log_likelihood_error, log_likelihoods, negligible_log_likelihood
 from .metrics import measure
 from .outcome import Outcome
 from .progress import SCORING, Progress
 
-_FEWEST_DRAWS = 1024
+_FIRST_DRAWS = 128
+_FEWEST_DRAWS = 1024  # Any part can afford this many.
 _MOST_DRAWS = 16384
 _SIMULATED_UTILITIES = {"train": 2**26, "validation": 2**27, "test": 2**28}  # The budget for scoring each part.
-_MOST_MOVEMENT = 0.005  # Fresh draws may change the log-likelihood by this share of it.
 _MOST_BELOW_MNL = 0.1  # A smaller shortfall in log-likelihood counts as a tie.
 
 
@@ -31,6 +32,11 @@ class Scores(NamedTuple):
     warnings: list[Problem]
 
 
+class _PartScore(NamedTuple):
+    by_person: np.ndarray  # [P], weighted log-likelihoods on fresh draws, with weights that average 1
+    simulation_error: float | None
+
+
 def score_parts(
     model: ChoiceModel,
     training: Training,
@@ -39,49 +45,63 @@ def score_parts(
     mnl_log_likelihood: float,
     progress: Progress,
 ) -> Scores:
-    """Score each part on fresh draws, and on many more of them than the fit used."""
+    """Score each part on fresh draws. Where a simulated likelihood was maximised, its own twin has done that."""
     progress.begin(SCORING)
     terms = panels["train"].buckets[0].batch.terms
     model = deepcopy(model).to(terms.device, terms.dtype).eval()
-    fitted_draws = outcome.diagnostics.draws
+    of_maximum = outcome.diagnostics.simulation_error
     metrics = {}
     by_cluster = {}
-    fresh = {}
     for part, panel in panels.items():
-        draw_count = _draw_count(part, panel, fitted_draws or 1)
-        by_person = log_likelihoods(model, panel, draw_count, training.spec.estimation.seed) * panel.weight_scale
-        fresh[part] = float(by_person.sum())
-        if not np.isfinite(fresh[part]):
+        most_draws = _most_draws(part, panel)
+        if part == "train" and of_maximum and outcome.fresh_by_person is not None:
+            score = _PartScore(outcome.fresh_by_person * panel.weight_scale, of_maximum.log_likelihood)
+        else:
+            score = _score(model, panel, most_draws, training.spec.estimation.seed)
+        reported = float(score.by_person.sum())
+        if not np.isfinite(reported):
             raise FitError("not_finite", f"The {part} likelihood is not finite. Check for extreme values.")
-        reported = fresh[part]
         if part == "train" and outcome.maximum is not None:
             reported = outcome.maximum
-        metrics[part] = measure(model, training, panel, draw_count, reported, outcome.free_parameters)
-        by_cluster[part] = np.bincount(ranks(training.cluster[panel.first_tasks]), weights=by_person)
+        measured = measure(model, training, panel, most_draws, reported, outcome.free_parameters)
+        metrics[part] = measured.model_copy(update={"simulation_error": score.simulation_error})
+        by_cluster[part] = np.bincount(ranks(training.cluster[panel.first_tasks]), weights=score.by_person)
 
-    if outcome.maximum is None or fitted_draws is None:
+    if outcome.maximum is None or of_maximum is None:
         return Scores(metrics, by_cluster, fresh_log_likelihood=None, warnings=[])
-    warnings = _doubts(outcome.maximum, fresh["train"], mnl_log_likelihood, fitted_draws, panels["train"].weight_scale)
-    return Scores(metrics, by_cluster, fresh["train"], warnings)
+    warnings = _doubts(outcome.maximum, mnl_log_likelihood, panels["train"].weight_scale)
+    return Scores(metrics, by_cluster, float(by_cluster["train"].sum()), warnings)
 
 
-def _draw_count(part: str, panel: Panel, fitted_draws: int) -> int:
+def _score(model: ChoiceModel, panel: Panel, most_draws: int, seed: int) -> _PartScore:
+    """Pool twin sets of adapted draws, and take more until their error is negligible or they cost too much."""
+    weights = panel.weights()
+    placement = place(model, panel, seed, rounds=2)
+    if not model.family.noise_kinds:
+        return _PartScore(log_likelihoods(model, panel, placement, 1, seed) * weights * panel.weight_scale, None)
+
+    draw_count = _FIRST_DRAWS
+    while True:
+        first, second = (log_likelihoods(model, panel, placement, draw_count, seed, twin) for twin in (False, True))
+        error = log_likelihood_error((first - second) / math.sqrt(2), weights)  # Pooling halves the variance.
+        excess = error / negligible_log_likelihood(panel)
+        if not excess > 1 or 2 * draw_count >= most_draws:
+            break
+        draw_count = min(draw_count * growth(excess), most_draws // 2)
+    pooled = np.logaddexp(first, second) - math.log(2)
+    return _PartScore(pooled * weights * panel.weight_scale, error * panel.weight_scale)
+
+
+def _most_draws(part: str, panel: Panel) -> int:
     """Choose the power of 2 that the part can afford, within limits that are lower for short histories."""
     affordable = 2 ** int(math.log2(max(_SIMULATED_UTILITIES[part] / panel.cells, 1)))
     most = panel.enough_draws(panel.enough_draws(_MOST_DRAWS))  # Short histories lower this limit twice over.
-    fewest = max(panel.enough_draws(_FEWEST_DRAWS), 2 * fitted_draws)
-    return max(min(affordable, most), fewest)
+    return max(min(affordable, most), panel.enough_draws(_FEWEST_DRAWS))
 
 
-def _doubts(maximum: float, fresh: float, mnl: float, fitted_draws: int, weight_scale: float) -> list[Problem]:
-    """Doubt a simulated maximum that fresh draws do not confirm, or that the multinomial logit beats."""
+def _doubts(maximum: float, mnl: float, weight_scale: float) -> list[Problem]:
+    """Doubt a simulated maximum that the multinomial logit beats."""
     warnings = []
-    if abs(fresh - maximum) > max(_MOST_MOVEMENT * abs(maximum), weight_scale):
-        detail = (
-            f"The log-likelihood moves from {maximum:,.1f} to {fresh:,.1f} on fresh draws, so the estimates "
-            f"depend on the draws. Raise estimation.draws above {fitted_draws:,}."
-        )
-        warnings.append(Problem("too_few_draws", detail))
     if maximum < mnl - _MOST_BELOW_MNL * weight_scale:
         detail = (
             f"The log-likelihood, {maximum:,.1f}, is below the multinomial logit's {mnl:,.1f}. "

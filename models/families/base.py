@@ -8,40 +8,8 @@ from torch import Tensor, nn
 from ..errors import Problem
 from ..kernel.panel import Batch
 from ..stored.noise import NoiseKind
-
-
-class Utility(NamedTuple):
-    """V[P,M,R] = base + loadings @ factors."""
-
-    base: Tensor  # [P,M]
-    loadings: Tensor  # [P,M,F]
-    factors: Tensor  # [B,F,R]
-    log_weights: Tensor | None = None  # [B,R], normalised; None where draws weigh the same
-    extra_outputs: dict[str, Tensor] | None = None  # Further outputs of the exported graph.
-
-
-class Coefficients(NamedTuple):
-    """beta[B,K,R] = centre + spread @ factors."""
-
-    centre: Tensor  # [B,K]
-    spread: Tensor  # [B,K,F]
-    factors: Tensor  # [B,F,R]
-    log_weights: Tensor | None = None  # [B,R]
-
-    @staticmethod
-    def certain(centre: Tensor) -> Coefficients:
-        """Return coefficients with no random part: one draw of one factor, which is 0."""
-        return Coefficients(centre, spread=centre.new_zeros(1, centre.shape[1], 1), factors=centre.new_zeros(1, 1, 1))
-
-    def utility(self, terms: Tensor, **extra_outputs: Tensor) -> Utility:
-        """Return V = terms @ beta, for terms [P,M,K]."""
-        return Utility(
-            base=(terms @ self.centre.unsqueeze(2)).squeeze(2),
-            loadings=terms @ self.spread,
-            factors=self.factors,
-            log_weights=self.log_weights,
-            extra_outputs=extra_outputs | {"coefficient_base": self.centre, "coefficient_loadings": self.spread},
-        )
+from .parts.mixture import NormalMixture, Sample
+from .parts.utility import Utility
 
 
 class Baseline(NamedTuple):
@@ -54,6 +22,7 @@ class Baseline(NamedTuple):
 class Family(nn.Module):
     has_logsum = True
     has_equal_weights = True  # Outside training, every draw weighs the same.
+    has_density = True  # The density of its tastes is known exactly, as adapted draws need it to be.
     is_separable = True  # Each utility depends only on its own alternative.
     learns_shape = False  # A distribution of tastes can take any shape, with several peaks.
     is_linear = True  # The coefficients are all there is to say about tastes.
@@ -76,4 +45,16 @@ class Family(nn.Module):
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
         """Return the utility of every cell of the batch, in each draw of the noise [B,S,R]."""
+        raise NotImplementedError
+
+    def weighted(self, batch: Batch, noise: Tensor, log_ratios: Tensor) -> Utility:
+        """Return the utility in draws that are not the population's, and so come with log-ratios [P,R]."""
+        return self(batch, noise)._replace(log_weights=log_ratios)
+
+    def mixture(self, batch: Batch) -> NormalMixture | None:
+        """Return the mixture of normals that the noise draws from, if there is one. Adapted draws then use `at`."""
+        return None
+
+    def at(self, batch: Batch, drawn: Sample) -> Utility:
+        """Return the utility of every cell of the batch, at values that were drawn from `mixture`."""
         raise NotImplementedError

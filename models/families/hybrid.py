@@ -5,16 +5,16 @@
 beta is MDN-Logit's, and h and r are the networks. An additive residual has no h.
 """
 
-from torch import Tensor
-
 from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.neural import HybridOptions
 from ..training.prepare import Training
-from .base import Baseline, Utility
+from .base import Baseline
 from .mdn_logit import MdnLogit
 from .parts.alternative_network import NetworkInputs
+from .parts.mixture import Sample
 from .parts.residual import Residual
+from .parts.utility import Utility
 
 
 class Hybrid(MdnLogit):
@@ -27,7 +27,5 @@ class Hybrid(MdnLogit):
         self.numbers_per_cell = self.residual.numbers_per_cell
         self.mixture_shapes = {}  # Its coefficients are not its marginal utilities, so their mixtures are not shown.
 
-    def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        mixture = self._mixture(batch.covariates)
-        linear = self._draw_coefficients(mixture, noise).utility(batch.terms)
-        return self.residual(linear, batch)
+    def at(self, batch: Batch, drawn: Sample) -> Utility:
+        return self.residual(super().at(batch, drawn), batch)

@@ -16,9 +16,10 @@ from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.parametric import LatentClassOptions
 from ..training.prepare import Training
-from .base import Baseline, Coefficients, Utility
+from .base import Baseline
 from .parametric import ParametricFamily
 from .parts.tensors import constant, positions
+from .parts.utility import Coefficients, Utility
 
 _START_RANGE = (0.5, 1.5)  # The classes start evenly spread between these multiples of the baseline.
 

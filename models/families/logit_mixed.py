@@ -8,6 +8,8 @@ s holds polynomials, steps or linear splines of each coordinate. Each person get
 are the factors, and W is normalised over that sample. A plain coefficient is one that is the same for everybody.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,9 +19,10 @@ from ..spec.options.base import Names
 from ..spec.options.parametric import LogitMixedOptions, Support
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Coefficients, Utility
+from .base import Baseline
 from .parametric import ParametricFamily
 from .parts.tensors import constant, legendre, one_hot, per_person, positions
+from .parts.utility import Coefficients, Utility
 
 _REACH = 3  # Default bounds lie this many of the mixed logit's spreads from its mean.
 _SMALLEST_SPREAD = 0.3  # A spread counts as at least this many of the coefficient's units.
@@ -47,6 +50,7 @@ class LogitMixed(ParametricFamily):
         self.alpha_parameters = positions(alpha_names, among=self.parameter_names)
         self.may_diverge = set(alpha_names)
         correlated_pairs = options.pairs(names)
+        self.has_density = not correlated_pairs
         self.first_of_pair = positions([first for first, _ in correlated_pairs], among=random)
         self.second_of_pair = positions([second for _, second in correlated_pairs], among=random)
 
@@ -74,18 +78,44 @@ class LogitMixed(ParametricFamily):
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
         points = _grid_points(noise, self.options.grid)
-        log_weights = self._log_weights(points)
+        return self._utility(batch, points, self._logits(points).log_softmax(dim=1))
+
+    def weighted(self, batch: Batch, noise: Tensor, log_ratios: Tensor) -> Utility:
+        """Adapted draws follow the choices, so a sum over them would bias W. It is normalised over the whole grid."""
+        points = _grid_points(noise, self.options.grid)
+        log_density = self._logits(points) - self._log_mean_over_grid().to(points.dtype)
+        return self._utility(batch, points, log_density + log_ratios)
+
+    def _utility(self, batch: Batch, points: Tensor, log_weights: Tensor) -> Utility:
         centre = self.midpoints
         if self.nonrandom:
             centre = centre + self.theta[:, self.plain_parameters] @ self.plain_targets
         beta = Coefficients(centre=centre, spread=self.half_widths, factors=points, log_weights=log_weights)
         return beta.utility(batch.terms)
 
-    def _log_weights(self, points: Tensor) -> Tensor:
-        """Return log W, [B,R]."""
+    def _logits(self, points: Tensor) -> Tensor:
+        """Return alpha @ s, [B,R]."""
         alpha = self.theta[:, self.alpha_parameters].unsqueeze(1).to(points.dtype)  # [B,1,shapes]
-        logits = per_person(alpha, like=points) @ self.shapes(points)
-        return logits.squeeze(1).log_softmax(dim=1)
+        return (per_person(alpha, like=points) @ self.shapes(points)).squeeze(1)
+
+    def _log_mean_over_grid(self) -> Tensor:
+        """Return the log of the mean of exp(alpha @ s), [B,1]. All rows of theta are equal, so one sum serves them."""
+        shapes, logits = self.along_each_coordinate()
+        log_mean = (logits.logsumexp(dim=1) - math.log(self.options.grid)).sum()
+        gradient = (shapes @ logits.softmax(dim=1).T).flatten()  # [shapes]
+        alpha = self.theta[:, self.alpha_parameters]
+        return log_mean + (alpha - alpha.detach()) @ gradient[:, None]
+
+    def along_each_coordinate(self) -> tuple[Tensor, Tensor]:
+        """Return one coordinate's shapes [order,G] at its G grid points, and each coordinate's logits there [F,G].
+
+        Unless coefficients are correlated, W is a product over the coordinates.
+        """
+        grid = self.options.grid
+        uniform = (torch.arange(grid, dtype=self.theta.dtype, device=self.theta.device) + 0.5) / grid
+        shapes = self.shapes(_grid_points(uniform, grid)[None, None])[0]
+        alpha = self.theta[0, self.alpha_parameters].detach().reshape(self.options.order, self.factor_count)
+        return shapes, alpha.T @ shapes
 
     def shapes(self, points: Tensor) -> Tensor:
         """Return s [B,shapes,R] for points [B,F,R], in the order of alpha."""

@@ -14,11 +14,13 @@ from ..spec.options.base import Names
 from ..spec.options.neural import MaplOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Utility
+from .base import Baseline
 from .neural import NeuralFamily
 from .parts.alternative_network import AlternativeNetwork, LinearScores, NetworkInputs, RegretNetwork
 from .parts.mapl_factors import distribution_for
+from .parts.mixture import NormalMixture, Sample
 from .parts.network import NUMBERS_PER_NEURON
+from .parts.utility import Utility
 
 _SMALLEST_SPREAD = 0.3  # A term that loads on a factor starts with at least this spread, in utility.
 
@@ -33,6 +35,7 @@ class Mapl(NeuralFamily):
         self.is_separable = not uses_regret
         self.distribution = distribution_for(options, term_count=len(names.coefficients))
         self.learns_shape = self.distribution.learns_shape
+        self.trains_on_its_own_draws = options.distribution == "fosgerau_mabit"
 
         factor_count = self.distribution.factor_count
         self.numbers_per_draw = factor_count
@@ -62,10 +65,15 @@ class Mapl(NeuralFamily):
         return self.distribution.noise_kinds
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
+        return self.at(batch, self.distribution(noise))
+
+    def mixture(self, batch: Batch) -> NormalMixture | None:
+        return self.distribution.mixture()
+
+    def at(self, batch: Batch, drawn: Sample) -> Utility:
         scores = self.linear(batch)  # [P,M,1+F]
         if self.network is not None:
             scores = scores + self.network(batch)
         base = scores[:, :, 0]
         loadings = scores[:, :, 1:]
-        factors, log_weights = self.distribution(noise)
-        return Utility(base, loadings, factors, log_weights)
+        return Utility(base, loadings, drawn.factors, drawn.log_weights)

@@ -17,10 +17,11 @@ from ..spec.options.base import Names
 from ..spec.options.neural import MdnLogitOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Coefficients, Utility
-from .parts.mixture import NormalMixture, standard_components
+from .base import Baseline
+from .parts.mixture import NormalMixture, Sample, standard_components
 from .parts.network import CovariateNetwork
 from .parts.tensors import constant, with_sign
+from .parts.utility import Utility
 from .taste_network import TasteNetwork
 
 _LOGNORMAL_SHAPES: dict[str | None, str] = {"negative": "negative_lognormal", "positive": "lognormal"}
@@ -32,6 +33,7 @@ class MdnLogit(TasteNetwork):
     def __init__(self, options: MdnLogitOptions, names: Names, training: Training, baseline: Baseline) -> None:
         super().__init__(options, names, training.term_scale, baseline)
         self.options = options
+        self.trains_on_its_own_draws = options.sampler == "gumbel_softmax"
         self.learns_shape = options.components > 1
         self.weight_sets = 1 if options.mixture == "joint" else self.factor_count
         for name, constraint in self.constraints.items():
@@ -77,29 +79,30 @@ class MdnLogit(TasteNetwork):
         return ("uniform",) * uniform_rows + ("normal",) * normal_rows
 
     def forward(self, batch: Batch, noise: Tensor) -> Utility:
-        mixture = self._mixture(batch.covariates)
-        beta = self._draw_coefficients(mixture, noise)
-        extra_outputs = {} if self.training else self._describe(mixture)
-        return beta.utility(batch.terms, **extra_outputs)
+        mixture = self.mixture(batch)
+        utility = self.at(batch, self._sample(mixture, noise))
+        if self.training or not self.is_linear:
+            return utility
+        return utility._replace(extra_outputs=self._describe(mixture) | (utility.extra_outputs or {}))
 
-    def _mixture(self, covariates: Tensor) -> NormalMixture:
+    def mixture(self, batch: Batch) -> NormalMixture:
         """Return the distribution of v given z."""
-        mixture = NormalMixture.from_outputs(self.network(covariates), self.factor_count)
+        mixture = NormalMixture.from_outputs(self.network(batch.covariates), self.factor_count)
         if self.has_signed_mean:
             return mixture._replace(means=with_sign(mixture.means, self.mean_sign))
         return mixture
 
-    def _draw_coefficients(self, mixture: NormalMixture, noise: Tensor) -> Coefficients:
+    def at(self, batch: Batch, drawn: Sample) -> Utility:
+        factors = with_sign(drawn.factors, self.lognormal_sign) if self.has_lognormal else drawn.factors
+        return self.coefficients(factors, drawn.log_weights).utility(batch.terms)
+
+    def _sample(self, mixture: NormalMixture, noise: Tensor) -> Sample:
         uniform, normal = noise.split([self.noise_kinds.count("uniform"), self.noise_kinds.count("normal")], dim=1)
         if self._uses_gumbel_softmax:
-            factors, log_weights = mixture.blend(uniform, normal, self.options.temperature)
-        elif self.training:
-            factors, log_weights = mixture.weighted_sample(uniform, normal)
-        else:
-            factors, log_weights = mixture.sample(uniform, normal)
-        if self.has_lognormal:
-            factors = with_sign(factors, self.lognormal_sign)
-        return self.coefficients(factors, log_weights)
+            return mixture.blend(uniform, normal, self.options.temperature)
+        if self.training:
+            return mixture.weighted_sample(uniform, normal)
+        return mixture.sample(uniform, normal)
 
     def _describe(self, mixture: NormalMixture) -> dict[str, Tensor]:
         """Give the mixture in the user's units. For a lognormal coefficient, it is that of the log of its size."""

@@ -20,12 +20,14 @@ from ..spec.options.base import Names
 from ..spec.options.parametric import LOGNORMAL_SIGNS, MixedLogitOptions
 from ..stored.noise import NoiseKind
 from ..training.prepare import Training
-from .base import Baseline, Coefficients
+from .base import Baseline
 from .mnl import SMALLEST_START, Mnl
 from .parts.tensors import constant, one_hot, per_person, positions, with_sign
+from .parts.utility import Coefficients
 
 _LOGNORMAL_START_SIGMA = 0.5
 _NUMBERS_PER_FACTOR = 3  # Transforming a factor takes about this many numbers per draw.
+_SMALLEST_SQUARE = 1e-30  # The square root of 0 has no finite gradient.
 _SMALLEST_NORM = 1e-300  # Torch's default would distort the correlations of coefficients with tiny spreads.
 
 
@@ -90,22 +92,27 @@ class MixedLogit(Mnl):
         return tuple("normal" if kind.endswith("normal") else "uniform" for kind in self.distributions.values())
 
     def _coefficients(self, location: Tensor, noise: Tensor) -> Coefficients:
-        e = self._standard_variates(noise)
-        cholesky = self._cholesky(self.theta)
         if not self.has_lognormal:
             # beta is linear in e, so e can be the factors, and no factor needs a gradient.
-            return Coefficients(centre=location, spread=self.factor_targets @ cholesky, factors=e)
-        v = _affine(location[:, self.random_positions], cholesky, e)
-        random_beta = with_sign(v, self.lognormal_sign.to(e.dtype))
+            spread = self.factor_targets @ self._cholesky(self.theta)
+            return Coefficients(centre=location, spread=spread, factors=self._standard_variates(noise))
+        random_beta = with_sign(self._v(location, noise), self.lognormal_sign.to(noise.dtype))
         other_beta = torch.where(self.is_random, 0.0, location)
         return Coefficients(centre=other_beta, spread=self.factor_targets, factors=random_beta)
+
+    def latent_tastes(self, covariates: Tensor, noise: Tensor) -> Tensor:
+        """Return v, [B,F,R]."""
+        return self._v(self._shifted_location(covariates), noise)
+
+    def _v(self, location: Tensor, noise: Tensor) -> Tensor:
+        return _affine(location[:, self.random_positions], self._cholesky(self.theta), self._standard_variates(noise))
 
     def _standard_variates(self, noise: Tensor) -> Tensor:
         """Return e, [B,F,R]. Normal noise is that already, and uniform noise goes through a quantile function."""
         if "uniform" not in self.noise_kinds:
             return noise
         uniform = 2 * noise - 1
-        triangular = uniform.sign() * (1 - (1 - uniform.abs()).clamp(min=0).sqrt())
+        triangular = uniform.sign() * (1 - (1 - uniform.abs()).clamp(min=_SMALLEST_SQUARE).sqrt())
         triangular_or_normal = torch.where(self.is_triangular, triangular, noise)
         return torch.where(self.is_uniform, uniform, triangular_or_normal)
 

@@ -14,9 +14,10 @@ from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.parametric import MnlOptions
 from ..training.prepare import Training
-from .base import Baseline, Coefficients, Utility
+from .base import Baseline
 from .parametric import ParametricFamily
 from .parts.tensors import constant, one_hot, positions
+from .parts.utility import Coefficients, Utility
 
 SMALLEST_START = 0.05  # A coefficient starts at least this many units from 0 where it is a divisor or is logged.
 

@@ -7,6 +7,8 @@ from .parts.network import Perceptron
 
 
 class NeuralFamily(Family):
+    trains_on_its_own_draws = False  # It trains on an approximation to its tastes, which adapted draws cannot follow.
+
     def penalised(self) -> list[tuple[Tensor, float]]:
         """List the weights that L1 and L2 act on, each with its multiplier. Biases go free."""
         penalised = []

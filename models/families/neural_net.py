@@ -11,10 +11,11 @@ from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.neural import NeuralNetOptions
 from ..training.prepare import Training
-from .base import Baseline, Utility
+from .base import Baseline
 from .neural import NeuralFamily
 from .parts.alternative_network import AlternativeNetwork, LinearScores, NetworkInputs
 from .parts.network import NUMBERS_PER_NEURON
+from .parts.utility import Utility
 
 
 class NeuralNet(NeuralFamily):

@@ -39,6 +39,10 @@ class ParametricFamily(Family):
         """Put values by name into the order of `theta`, [D]."""
         return np.array([values.get(name, otherwise) for name in self.parameter_names], dtype=float)
 
+    @torch.no_grad()
+    def set_theta(self, theta: np.ndarray) -> None:
+        self.theta.copy_(torch.as_tensor(theta))
+
     def another_start(self, random: np.random.Generator) -> dict[str, float]:
         """Draw a starting point far enough from the first to find another optimum, if there is one."""
         start = {}

@@ -16,9 +16,10 @@ from torch import Tensor, nn
 from ..errors import Problem
 from ..spec.options.base import Names
 from ..spec.options.neural import TasteNetworkOptions
-from .base import Baseline, Coefficients
+from .base import Baseline
 from .neural import NeuralFamily
 from .parts.tensors import constant, one_hot
+from .parts.utility import Coefficients
 
 _SIGNS = {None: 0.0, "negative": -1.0, "negative_mean": -1.0, "positive": 1.0, "positive_mean": 1.0}
 _SMALLEST_SIGNED = 0.1  # A coefficient with a sign starts at least this many of its units from 0.

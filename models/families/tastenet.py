@@ -14,11 +14,12 @@ from ..kernel.panel import Batch
 from ..spec.options.base import Names
 from ..spec.options.neural import TastenetOptions
 from ..training.prepare import Training
-from .base import Baseline, Utility
+from .base import Baseline
 from .parts.alternative_network import NetworkInputs
 from .parts.network import CovariateNetwork
 from .parts.residual import Residual
 from .parts.tensors import with_sign
+from .parts.utility import Utility
 from .taste_network import TasteNetwork
 
 

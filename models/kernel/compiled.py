@@ -12,6 +12,7 @@ Every innermost loop runs over the draws, which lets it use vector instructions.
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import NamedTuple
 
 import numba
@@ -60,9 +61,9 @@ def evaluate(gaps: Tensor, factors: Tensor, log_weights: Tensor | None, results:
 
     worthwhile = people * tasks * rivals * draws // _FEWEST_PER_THREAD
     threads = max(min(torch.get_num_threads(), worthwhile), 1)
-    bounds = [people * thread // threads for thread in range(threads + 1)]
-    others = [_threads.submit(_people, *bounds[n : n + 2], *inputs, *outputs) for n in range(1, threads)]
-    _people(*bounds[:2], *inputs, *outputs)
+    own, *shares = pairwise(people * thread // threads for thread in range(threads + 1))
+    others = [_threads.submit(_people, *share, *inputs, *outputs) for share in shares]
+    _people(*own, *inputs, *outputs)
     for other in others:
         other.result()
 
@@ -73,7 +74,7 @@ def _as_array(tensor: Tensor, dtype: torch.dtype) -> np.ndarray:
     return tensor.detach().to(dtype).contiguous().numpy()
 
 
-def _cached[F: Callable](function: F) -> F:
+def _cached(function: Callable) -> Callable:
     """Compile a function, and keep its code beside this file or else in the user's own folder for caches."""
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
     try:

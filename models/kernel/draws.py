@@ -30,13 +30,13 @@ class Draws:
         people: int,
         seed: int | Sequence[int],
         device: torch.device,
-        draw_type: DrawType = "sobol",
+        draw_type: DrawType | None = None,
     ) -> None:
         self.count = count  # R
         self.dimensions = len(kinds)  # S
         self._people = people
         self._device = device
-        self._draw_type = draw_type
+        self._draw_type = draw_type or "sobol"
         self._normal_rows = _normal_rows(kinds)
         self._random = np.random.default_rng(seed)
         self._points = torch.as_tensor(self._shared_points(), device=device)
@@ -57,13 +57,20 @@ class Draws:
 
     def noise(self, people: Tensor, count: int | None = None) -> Tensor:
         """Return the noise [P,S,R] of these people's first `count` draws: uniform on (0, 1), or standard normal."""
+        return self._generate(people, count, self._normal_rows)
+
+    def scores(self, people: Tensor, count: int | None = None) -> Tensor:
+        """Return the same draws with every row as standard normal, whatever its kind."""
+        return self._generate(people, count, [slice(None)])
+
+    def _generate(self, people: Tensor, count: int | None, normal_rows: list[slice]) -> Tensor:
         if count is None:
             count = self.count
         if not self.dimensions:
             return torch.empty(1, 0, count, device=self._device)
         make_uniform = {"sobol": self._sobol, "halton": self._halton, "mlhs": self._mlhs}[self._draw_type]
         noise = make_uniform(people, count)
-        for rows in self._normal_rows:
+        for rows in normal_rows:
             noise[:, rows].mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))  # The normal quantile, in place.
         return noise
 
@@ -100,6 +107,16 @@ class Draws:
                 low = point_numbers - high * len(inverses)
                 block_noise[:, dimension] = inverses.take(low) + (inverses / len(inverses)).take(high)
         return _strictly_inside(noise)
+
+
+def to_noise(kinds: Sequence[NoiseKind], scores: Tensor) -> Tensor:
+    """Turn normal scores [P,S,R] into noise: their normal probability in uniform rows, and unchanged in the rest."""
+    if "uniform" not in kinds:
+        return scores
+    uniform = torch.special.ndtr(scores).clamp(_HALF_INTERVAL, 1 - _HALF_INTERVAL)
+    for rows in _normal_rows(kinds):
+        uniform = uniform.slice_scatter(scores[:, rows], dim=1, start=rows.start, end=rows.stop)
+    return uniform
 
 
 def _normal_rows(kinds: Sequence[NoiseKind]) -> list[slice]:

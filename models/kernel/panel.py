@@ -36,6 +36,10 @@ class Batch(NamedTuple):
             tasks=self.tasks,
         )
 
+    def first_task(self) -> Batch:
+        cells = slice(self.available.shape[1] // self.tasks)
+        return Batch(self.terms[:, cells], self.covariates, self.codes[:, cells], self.available[:, cells], tasks=1)
+
 
 class Block(NamedTuple):
     """Some people's choices. In each task the chosen alternative comes first."""
@@ -125,6 +129,11 @@ class Panel:
             slots=on_device(slots),
         )
 
+    def double(self) -> Panel:
+        panel = copy(self)
+        panel.buckets = [bucket.double() for bucket in self.buckets]
+        return panel
+
     def reweighted(self, by_task: np.ndarray) -> Panel:
         """Return a panel whose people are weighted also by `by_task` at their first task, rescaled to average 1."""
         multipliers = torch.as_tensor(by_task / by_task[self.first_tasks].mean(), device=self.device)
@@ -148,6 +157,10 @@ class Panel:
         panel.buckets = [bucket for bucket in sampled if len(bucket.people)]
         panel._take_stock()
         return panel
+
+    def weights(self) -> np.ndarray:
+        """Return each person's weight [P], in the order of the buckets."""
+        return torch.cat([bucket.weight for bucket in self.buckets]).cpu().numpy()
 
     def enough_draws(self, for_long_histories: int) -> int:
         """Scale down a number of draws: a person with one choice needs far fewer than one with many."""

@@ -20,9 +20,7 @@ _MANTISSA_BITS_32 = 23
 _BIAS_64 = 1023
 _MANTISSA_BITS_64 = 52
 
-_LOWEST = np.float32(
-    -40
-)  # Below this, float32's exp gives 0, which keeps products from being subnormal and slow.
+_LOWEST = np.float32(-40)  # Below this, float32's exp gives 0, which keeps products from being subnormal and slow.
 _HIGHEST = np.float32(60)  # Above this, exp gives NaN. A sum of smaller results cannot overflow.
 _LOG2_E = np.float32(math.log2(math.e))
 _ROUNDER = np.float32(1.5 * 2**_MANTISSA_BITS_32 + _BIAS_32)  # Adding it leaves a biased integer in the low bits.
@@ -57,7 +55,7 @@ def _compiled_exp(x):
 
 
 @numba.njit(fastmath=False)
-def frexp(x: float) -> tuple[float, int]:
+def frexp(x: float) -> tuple[float, np.int32]:
     """Split a positive float64 into m * 2**n, with m from 1 to 2."""
     biased_exponent = np.float64(x).view(np.uint64) >> np.uint64(_MANTISSA_BITS_64)
     exponent = np.int64(biased_exponent) - _BIAS_64

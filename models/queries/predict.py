@@ -138,8 +138,11 @@ def _estimate(engine: Engine, choices: Choices, history: History | None) -> Pred
 
     tastes = Tastes(engine, choices, history)
 
+    def run(tasks: np.ndarray, noise: np.ndarray) -> list[np.ndarray]:
+        return engine.run(tuple(f"{name}_by_draw" for name in names), choices, tasks, draws=noise)
+
     def posterior_means(tasks: np.ndarray) -> list[np.ndarray]:
-        by_draw = engine.run(tuple(f"{name}_by_draw" for name in names), choices, tasks, draws=tastes.noise)
+        by_draw = tastes.on_own_noise(run, tasks)
         _, draw_weights = tastes.at(tasks)
         return [np.einsum("n...r,nr->n...", output, draw_weights) for output in by_draw]
 

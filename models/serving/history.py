@@ -1,8 +1,4 @@
-"""Match people's past choices to a population, and weigh each draw of their tastes by them.
-
-By Bayes' rule, a draw's weight given a history is proportional to its prior weight times the probability, at that
-draw, of all the past choices.
-"""
+"""Match people's past choices to a population."""
 
 from typing import Any
 
@@ -11,10 +7,9 @@ import numpy as np
 from .. import limits
 from ..data.choices import Choices
 from ..errors import InputError, Problem, TooLargeError, some
-from .engine import Engine, joined
+from .engine import Engine
 from .population import Selection, read_population
-
-HISTORY_DRAWS = 16_384  # A dozen choices can leave one draw in fifty with any weight.
+from .posterior import Posterior, find_posterior
 
 
 class History:
@@ -52,37 +47,17 @@ class History:
                 "varies_within_person", f"The characteristics of {who} differ between their rows and history."
             )
 
-    def posterior(self, engine: Engine) -> np.ndarray:
-        """Return each draw's weight [P,R], given the person's past choices."""
-        noise = engine.noise(HISTORY_DRAWS)
+    def posteriors(self, engine: Engine) -> list[Posterior]:
+        """Return each person's tastes, given their past choices."""
         by_person = []
         for person, key in enumerate(self.people):
-            log_joint = self._log_joint(engine, np.flatnonzero(self._of_past_task == person), noise)
-            highest = log_joint.max()
-            if not np.isfinite(highest):
+            posterior = find_posterior(engine, self.past, np.flatnonzero(self._of_past_task == person))
+            if np.isnan(posterior.weights).any():
                 raise InputError(
                     "impossible_history", f"The model gives the history of {person_in_words(key)} no chance."
                 )
-            weights = np.exp(log_joint - highest)
-            by_person.append(weights / weights.sum())
-        return np.array(by_person)
-
-    def _log_joint(self, engine: Engine, tasks: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Return each draw's log-likelihood of one person's past tasks plus its log prior weight, as [R]."""
-        chosen = self.past.grid.chosen
-        assert chosen is not None
-
-        def work(chunk: np.ndarray) -> list[np.ndarray]:
-            outputs = ("probabilities_by_draw", "log_weights")
-            probabilities, log_weights = engine.run(outputs, self.past, chunk, draws=noise)
-            engine.check_finite(self.past, chunk, probabilities)
-            of_chosen = probabilities[np.arange(len(chunk)), chosen[chunk]]  # [N,R]
-            with np.errstate(divide="ignore"):
-                log_likelihood = np.log(of_chosen).sum(axis=0, keepdims=True)
-            return [log_likelihood, log_weights[:1]]
-
-        log_likelihoods, log_priors = joined(work, tasks, noise.shape[1])  # Both have a row for each chunk.
-        return log_likelihoods.sum(axis=0) + log_priors[0]
+            by_person.append(posterior)
+        return by_person
 
 
 def _read_past(engine: Engine, table: Any, selection: Selection) -> Choices:

@@ -12,6 +12,7 @@ import numpy as np
 
 from .engine import in_chunks
 from .population import distinct_rows
+from .posterior import effective_draws
 from .tastes import Tastes
 
 # A point of a cloud is one draw of one member.
@@ -120,7 +121,7 @@ class Profiles(NamedTuple):
 
 def _effective_count(weights: np.ndarray) -> float:
     """Return how many profiles of equal weight these are worth."""
-    return float(1 / np.square(weights / weights.sum()).sum())
+    return effective_draws(weights / weights.sum())
 
 
 def _power_of_two_within(limit: float) -> int:

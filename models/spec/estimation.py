@@ -39,11 +39,16 @@ class Split(Section):
 class Estimation(Section):
     seed: Seed = 0
     draws: Annotated[int, Field(ge=1, le=limits.DRAWS)] | None = None
-    """Draws per person. Each family has its own default."""
-    draw_type: DrawType = "sobol"
+    """Draws per person. Left out, the fit adds draws until its simulation error is negligible."""
+    draw_type: DrawType | None = None
+    """Left out, Sobol. Given with `draws`, it asks for plain draws, which are not adapted to each person."""
     starts: Annotated[int, Field(ge=1, le=100)] | None = None
     """Starting points to try. Each family has its own default."""
     device: Device = "auto"
     replicates: Literal[0] | Annotated[int, Field(ge=3, le=limits.REPLICATES)] | None = None
     """For intervals; 0 turns them off. A neural family trains again for each, and defaults to 7."""
     split: Split = Split()
+
+    @property
+    def has_plain_draws(self) -> bool:
+        return self.draws is not None and self.draw_type is not None

@@ -52,6 +52,8 @@ class Metrics(Record):
     weight: float
     log_likelihood: float
     """Panel: each person's choices jointly."""
+    simulation_error: float | None = None
+    """The root mean square error of `log_likelihood`. Null where nothing is simulated."""
     marginal_log_likelihood: float
     """Each choice alone, as predicted for a stranger."""
     null_log_likelihood: float
@@ -72,6 +74,16 @@ class CurvePoint(Record):
     validation: float | None = None
 
 
+class SimulationError(Record):
+    """How far a parametric fit is from one on endless draws: a root mean square, measured on independent draws."""
+
+    log_likelihood: float
+    estimates: float
+    """In standard errors, for the estimate where it is largest."""
+    std_errors: float
+    """As a share of them."""
+
+
 class Diagnostics(Record):
     converged: bool | None = None
     """Null for a neural family, which stops early by design."""
@@ -81,7 +93,8 @@ class Diagnostics(Record):
     starts: int = 1
     starts_at_best: int | None = None
     fresh_log_likelihood: float | None = None
-    """The training log-likelihood at the estimates, on more draws that the fit never saw."""
+    """The training log-likelihood at the estimates, on draws that the fit never saw."""
+    simulation_error: SimulationError | None = None
     best_step: int | None = None
     curve: list[CurvePoint] = []
 

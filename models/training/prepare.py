@@ -19,7 +19,7 @@ from .learning import inputs_with_ranges, learn_inputs
 from .split import split_tasks
 from .warnings import find_warnings
 
-_WORTH_A_GPU = 2**26  # A GPU gains once a pass over the data simulates this many utilities.
+_WORTH_A_GPU = 2**24  # A GPU gains once a pass over the data simulates this many utilities.
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from scipy.stats import poisson
 
 from tastemix.models import Model, Spec, TastemixError, fit
 from tastemix.models.estimation import choice_model as kernels
+from tastemix.models.estimation.adapted.noise_draws import NoiseDraws
 from tastemix.models.estimation.export.graph import answer, default_inputs, export
 from tastemix.models.families.catalogue import FAMILIES
 from tastemix.models.kernel.draws import Draws
@@ -297,7 +298,7 @@ def test_the_fused_kernel_gives_the_same_gradient(variant, monkeypatch):
     for kernel in (None, fused_kernel().evaluate):
         monkeypatch.setattr(kernels, "kernel_for", lambda _, kernel=kernel: kernel)
         torch.manual_seed(0)  # Both kernels must meet the same dropout.
-        value = choice_model(block.batch, noise, torch.float64).sum()
+        value = choice_model(block.batch, NoiseDraws(noise), torch.float64).sum()
         found.append([value, *torch.autograd.grad(value, list(choice_model.parameters()))])
     torch.testing.assert_close(*found, rtol=1e-10, atol=1e-12)
 

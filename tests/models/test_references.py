@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tastemix.models import fit
-from tastemix.models.estimation.parametric import likelihood
+from tastemix.models.estimation.parametric import kernel_likelihood
 
 from ..conftest import public_file, public_table
 from ..held_out import losses, with_model
@@ -237,7 +237,7 @@ def test_latent_classes_reach_the_best_known_optimum(name):
 def test_float32_blocks_give_float64s_estimates_and_errors(monkeypatch):
     _, table, spec, _ = on_published_draws("electricity_mixed_panel_100")
     single = fit(table, spec)
-    monkeypatch.setattr(likelihood, "_SIMULATED", torch.float64)
+    monkeypatch.setattr(kernel_likelihood, "_SIMULATED", torch.float64)
     double = fit(table, spec)
     assert estimates(single) == pytest.approx(estimates(double), rel=1e-4)
     for field in ("std_error", "robust_std_error"):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...data.design import ArrayScope, Design
 from ...errors import FitError
-from ...families.base import Utility
+from ...families.parts.utility import Utility
 from ...kernel.panel import Batch
 from ...serving.engine import chunk_size
 from ...serving.outputs import Outputs

@@ -12,9 +12,8 @@ from ...errors import FitError
 from ...kernel.panel import Panel
 from ...stored.manifest import CurvePoint
 from ..choice_model import ChoiceModel
-from ..fresh_draws import log_likelihoods
+from .training_draws import TrainingDraws
 
-_VALIDATION_DRAWS = 512
 _CLEARLY_WORSE = 1.5  # A shortfall is clear if it exceeds this many standard errors of the paired difference.
 _MOST_SHORTFALL = 0.01  # So is one above this share of the loss: a few people's large losses excuse no overfitting.
 
@@ -30,14 +29,12 @@ class Checkpoint(NamedTuple):
 
 
 def take_checkpoint(
-    learner: ChoiceModel, step: int, recent_losses: list[Tensor], validation: Panel | None, seed: int
+    learner: ChoiceModel, step: int, recent_losses: list[Tensor], validation: Panel | None, draws: TrainingDraws
 ) -> Checkpoint:
     by_person = np.zeros(1)
     validation_loss = None
     if validation is not None:
-        learner.eval()
-        by_person = log_likelihoods(learner, validation, validation.enough_draws(_VALIDATION_DRAWS), seed)
-        learner.train()
+        by_person = draws.validate(validation)
         validation_loss = -by_person.sum() / validation.task_count
     losses = CurvePoint(step=step, train=torch.stack(recent_losses).nanmean().item(), validation=validation_loss)
     return Checkpoint(losses, by_person, deepcopy(dict(learner.named_parameters())))

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ...errors import FitError
 from ...families.neural import NeuralFamily
-from ...kernel.draws import Draws
 from ...kernel.panel import Block, Panel
 from ...kernel.transfer import send
 from ...spec.options.neural import NeuralOptions
@@ -21,6 +20,7 @@ from ..outcome import Outcome
 from ..progress import TRAINING, Progress
 from .adam import Adam
 from .early_stopping import Checkpoint, choose_checkpoint, take_checkpoint
+from .training_draws import TrainingDraws
 
 # The size of a batch and the number of steps both grow with the square root of the number of choices.
 _BATCH_GROWTH = 8
@@ -31,6 +31,7 @@ _STEPS_GROWTH = 6
 _FEWEST_STEPS = 400
 
 _CHECKS = 20  # The losses are read this many times in a run. Only then does the host wait for the device.
+_ADAPTING_CHECKS = (2, 4, 7, 11, 15)  # The draws are adapted again after these, less often as learning slows.
 _LONGEST_GRADIENT = 1.0  # A longer gradient is clipped to this norm.
 _MOST_SKIPPED = 0.1  # A run fails if more than this share of its steps have a gradient that is not finite.
 _WARM_UP = 0.1  # The learning rate rises over this share of the steps.
@@ -42,15 +43,8 @@ def train(
     model: ChoiceModel[NeuralFamily], training: Training, panels: dict[str, Panel], progress: Progress
 ) -> Outcome:
     """Train a float32 copy of the model on the panels' device, and load the chosen checkpoint into `model`."""
-    estimation = training.spec.estimation
-    panel = panels["train"]
-    learner = deepcopy(model).to(panel.device, torch.float32).train()
-    noise_kinds = learner.family.noise_kinds
-    draw_count = 1
-    if noise_kinds:
-        draw_count = estimation.draws or panel.enough_draws(training.spec.model.default_draws)
-    draws = Draws(noise_kinds, draw_count, panel.people_in_table, estimation.seed, panel.device, estimation.draw_type)
-
+    learner = deepcopy(model).to(panels["train"].device, torch.float32).train()
+    draws = TrainingDraws(learner, training.spec, panels)
     checkpoints = _descend(learner, training, panels, draws, progress)
     kept = choose_checkpoint(checkpoints)
     model.load_state_dict(kept.parameters, strict=False)
@@ -60,7 +54,7 @@ def train(
         for name, estimate in model.family.estimates().items()
     }
     diagnostics = Diagnostics(
-        draws=draw_count if noise_kinds else None,
+        draws=draws.count,
         best_step=kept.losses.step,
         curve=[checkpoint.losses for checkpoint in checkpoints],
     )
@@ -70,12 +64,16 @@ def train(
         free_parameters=sum(parameter.numel() for parameter in model.family.parameters()),
         maximum=None,
         diagnostics=diagnostics,
-        warnings=[],
+        warnings=draws.warnings(),
     )
 
 
 def _descend(
-    learner: ChoiceModel[NeuralFamily], training: Training, panels: dict[str, Panel], draws: Draws, progress: Progress
+    learner: ChoiceModel[NeuralFamily],
+    training: Training,
+    panels: dict[str, Panel],
+    draws: TrainingDraws,
+    progress: Progress,
 ) -> list[Checkpoint]:
     """Take every step of gradient descent, and return the checkpoints whose losses are finite."""
     options = training.spec.model
@@ -92,7 +90,7 @@ def _descend(
     recent_losses = []
     checkpoints = []
     for step, block in enumerate(islice(_batches(panel, people_per_batch, draws), steps), start=1):
-        by_person = learner(block.batch, draws.noise(block.people), torch.float32)
+        by_person = learner(block.batch, draws.of(block), torch.float32)
         loss = -(by_person @ block.weight) / choices_per_batch
         learner.zero_grad()
         loss.backward()
@@ -108,8 +106,9 @@ def _descend(
 
         if _is_check(step, steps):
             _refuse_many_skipped(int(skipped_steps), step, steps)
-            seed = training.spec.estimation.seed
-            checkpoints.append(take_checkpoint(learner, step, recent_losses, panels.get("validation"), seed))
+            checkpoints.append(take_checkpoint(learner, step, recent_losses, panels.get("validation"), draws))
+            if len(checkpoints) in _ADAPTING_CHECKS:
+                draws.adapt()
             recent_losses = []
             progress.report(step / steps)
     return [checkpoint for checkpoint in checkpoints if checkpoint.is_finite]
@@ -148,7 +147,7 @@ def _one_cycle(share_done: float) -> float:
     return min(rise, decay)
 
 
-def _batches(panel: Panel, people_per_batch: int, draws: Draws) -> Iterator[Block]:
+def _batches(panel: Panel, people_per_batch: int, draws: TrainingDraws) -> Iterator[Block]:
     """Yield the batches of endless epochs. Each epoch has a new order and new draws."""
     while True:
         batches = []

@@ -16,6 +16,7 @@ _FIRST_RIDGE = 1  # Added to every curvature at the start, so that no first step
 _LATER_RIDGE = 0.05  # A search that goes on from an earlier one assumes at least this curvature.
 _LEAST_FLAT_SHARE = 1e-3  # A parameter is undetermined if more than this share of it lies along flat directions.
 
+_CONVERGED = 0.01  # The estimates must be within this many standard errors of the maximum.
 _BFGS_SLACK = 5  # BFGS hands over to Newton's method at this multiple of the tolerance.
 _NEWTON_STEPS = 8
 _MOST_NEWTON_LOSS = 0.01  # A Newton step may lose this much log-likelihood, which can be rounding.
@@ -40,18 +41,25 @@ _ACCURACY = {
 }
 
 
-class _Curvature(NamedTuple):
+class Curvature(NamedTuple):
     covariance: np.ndarray  # [D,D], the inverse of the information along the directions that are not flat
     sqrt_covariance: np.ndarray  # [D,D], along every direction
+    is_curved: np.ndarray  # [D], whether each column of that is along a direction that is not flat
     undetermined: np.ndarray  # [D], whether each parameter lies along a flat direction
 
 
 class Optimum(NamedTuple):
     values: np.ndarray  # [D]
     log_likelihood: float
-    covariance: np.ndarray  # [D,D], the inverse of the information along the directions that are not flat
-    undetermined: np.ndarray  # [D], whether each parameter lies along a flat direction
+    curvature: Curvature
     distance: float  # The maximum is this many standard errors away.
+
+    def as_point(self) -> Point:
+        return Point(self.values, self.log_likelihood, self.curvature.sqrt_covariance)
+
+    def is_converged(self, likelihood: Likelihood) -> bool:
+        is_harmful = self.curvature.undetermined & ~likelihood.may_diverge
+        return self.distance < _CONVERGED and not is_harmful.any()
 
 
 def first_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
@@ -60,6 +68,7 @@ def first_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
     The log-likelihood is left as NaN until a search evaluates it.
     """
     values = likelihood.family.vector(start, 0.0)[likelihood.free]
+    likelihood.adapt(values)
     information = likelihood.information(values)
     if information is None:
         information = np.zeros((len(values), len(values)))
@@ -71,7 +80,7 @@ def first_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
 
 def carry_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
     """Guess the following stage's curvature. That stage may have more data, which makes a Hessian here worthwhile."""
-    share_of_data = stage.task_count / following.task_count
+    share_of_data = stage.panel.task_count / following.panel.task_count
     information = stage.information(point.values)
     hessian_passes = share_of_data * len(point.values)
     if information is None and share_of_data < 1 and hessian_passes < _MOST_HESSIAN_PASSES:
@@ -104,10 +113,41 @@ def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
         if max(distance, np.abs(step / likelihood.units).max()) > _STALE_HESSIAN:
             curvature = _measure_curvature(likelihood, values, curvature.sqrt_covariance)
     distance = float(np.sqrt(_squared_distance(current.gradient, curvature)))
-    return Optimum(values, current.log_likelihood, curvature.covariance, curvature.undetermined, distance)
+    return Optimum(values, current.log_likelihood, curvature, distance)
 
 
-def _squared_distance(gradient: np.ndarray, curvature: _Curvature) -> float:
+def keeping_curvature(likelihood: Likelihood, point: Point, curvature: Curvature) -> Optimum:
+    """Move to the maximum of a likelihood that differs too little from the last to need a Hessian of its own."""
+    point = bfgs(likelihood, point, _CONVERGED / 2)
+    distance = np.sqrt(_squared_distance(likelihood(point.values).gradient, curvature))
+    return Optimum(point.values, point.log_likelihood, curvature, float(distance))
+
+
+def hessian_error(other: Likelihood, optimum: Optimum, gradient: np.ndarray, seed: int) -> float:
+    """Say by what share another likelihood's Hessian would change a variance. `gradient` is its own at the optimum.
+
+    One step along all the curved directions at once shows the sum of each row of the difference. Errors that are
+    noise add up there as the root of their number, though only one of them falls on any variance.
+    """
+    curvature = optimum.curvature
+    directions = curvature.sqrt_covariance[:, curvature.is_curved]  # Along these, the information is the identity.
+    count = directions.shape[1]
+    if not count:
+        return 0.0
+    signs = np.random.default_rng(seed).choice([-1, 1], count)
+    step = directions @ signs
+    information = other.information(optimum.values)
+    if information is None:
+        length = min(_ACCURACY[other.precision].difference, _LONGEST_DIFFERENCE / np.abs(step / other.units).max())
+        gradient_fall = (gradient - other(optimum.values + length * step).gradient) / length
+    else:
+        gradient_fall = information @ step
+    row_errors = gradient_fall @ directions - signs
+    common = np.mean(row_errors * signs)
+    return float(np.sqrt(common**2 + 2 * np.mean(row_errors**2) / count))
+
+
+def _squared_distance(gradient: np.ndarray, curvature: Curvature) -> float:
     """Return the squared length of the Newton step, in standard errors."""
     return float(abs(gradient @ curvature.covariance @ gradient))
 
@@ -118,7 +158,7 @@ def _guess_sqrt_covariance(information: np.ndarray, units: np.ndarray, ridge: fl
     return units[:, None] * eigenvectors / np.sqrt(np.abs(eigenvalues) + ridge)
 
 
-def _measure_curvature(likelihood: Likelihood, values: np.ndarray, guessed_sqrt_covariance: np.ndarray) -> _Curvature:
+def _measure_curvature(likelihood: Likelihood, values: np.ndarray, guessed_sqrt_covariance: np.ndarray) -> Curvature:
     units = likelihood.units
     information = likelihood.information(values)
     if information is None:
@@ -128,7 +168,7 @@ def _measure_curvature(likelihood: Likelihood, values: np.ndarray, guessed_sqrt_
     sqrt_covariance = units[:, None] * eigenvectors / np.sqrt(np.maximum(eigenvalues, _FLAT))
     covariance = sqrt_covariance[:, is_curved] @ sqrt_covariance[:, is_curved].T
     flat_share = (eigenvectors[:, ~is_curved] ** 2).sum(axis=1)
-    return _Curvature(covariance, sqrt_covariance, undetermined=flat_share > _LEAST_FLAT_SHARE)
+    return Curvature(covariance, sqrt_covariance, is_curved, undetermined=flat_share > _LEAST_FLAT_SHARE)
 
 
 def _differenced_information(likelihood: Likelihood, values: np.ndarray, sqrt_covariance: np.ndarray) -> np.ndarray:

@@ -11,7 +11,9 @@ from torch import Tensor
 
 from ...families.logit_mixed import LogitMixed
 from ...kernel.panel import Block
-from .likelihood import KernelLikelihood
+from ..adapted.noise_draws import NoiseDraws
+from ..choice_model import BlockDraws
+from .kernel_likelihood import KernelLikelihood
 
 _DENSE_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}  # People are taken in groups that hold about this many numbers.
 
@@ -22,24 +24,26 @@ class GridLikelihood(KernelLikelihood):
         family = self.family
         assert isinstance(family, LogitMixed)
         theta = self._begin_pass(values)
+        family.set_theta(self.theta(values))
         information = theta.new_zeros(len(theta), len(theta))
-        for block, noise in self._blocks_with_noise():
+        for block in self._blocks:
             people, cells = block.batch.available.shape
-            per_person = (cells + block.batch.tasks * len(family.nonrandom)) * noise.shape[2]
+            per_person = (cells + block.batch.tasks * len(family.nonrandom)) * self.draw_count
             group_size = max(_DENSE_ELEMENTS[theta.device.type] // per_person, 1)
             for start in range(0, people, group_size):
-                group = slice(start, start + group_size)
-                information += _information(family, theta, block.take(group), noise[group])
+                group = block.take(slice(start, start + group_size))
+                information += _information(family, group, self._make_draws(group))
         return information.cpu().numpy()[np.ix_(self.free, self.free)]
 
 
-def _information(family: LogitMixed, theta: Tensor, block: Block, noise: Tensor) -> Tensor:
+def _information(family: LogitMixed, block: Block, draws: BlockDraws) -> Tensor:
     """Return -H for one block. The coefficients that do not vary come first, and then the parameters of the shapes."""
     batch = block.batch
     by_task = (batch.tasks, -1)
-    utility = torch.func.functional_call(family, {"theta": theta[None]}, (batch, noise))
+    utility = draws.utility(family, batch)
     points = utility.factors  # [P,F,R]
     log_prior = utility.log_weights  # [P,R]
+    assert log_prior is not None
 
     base = utility.base.masked_fill(~batch.available, -torch.inf)[..., None].to(points)  # [P,M,1]
     utilities = torch.baddbmm(base, utility.loadings.to(points), points)  # [P,M,R]
@@ -55,13 +59,26 @@ def _information(family: LogitMixed, theta: Tensor, block: Block, noise: Tensor)
     nonrandom = len(family.nonrandom)
     scores_by_draw = torch.cat([-mean_gaps.sum(dim=1), shapes], dim=1)  # [P,K+S,R]
     information = -_covariance(scores_by_draw, posterior, block.weight)
-    information[nonrandom:, nonrandom:] += _covariance(shapes, log_prior.exp(), block.weight)
+    if isinstance(draws, NoiseDraws) and draws.log_ratios is not None:
+        information[nonrandom:, nonrandom:] += block.weight.sum() * _covariance_over_grid(family)
+    else:
+        information[nonrandom:, nonrandom:] += _covariance(shapes, log_prior.exp(), block.weight)
 
     posterior_probabilities = probabilities @ posterior[:, None, :, None]  # [P,T,J,1]
     second_moments = (gaps * posterior_probabilities).mT @ gaps  # [P,T,K,K]
     within_tasks = second_moments - (mean_gaps * posterior[:, None, None]) @ mean_gaps.mT  # [P,T,K,K]
     information[:nonrandom, :nonrandom] += torch.tensordot(block.weight, within_tasks.sum(dim=1).double(), dims=1)
     return information
+
+
+def _covariance_over_grid(family: LogitMixed) -> Tensor:
+    """Return the exact covariance [S,S] of the shapes. Those of different coordinates are independent."""
+    shapes, logits = family.along_each_coordinate()
+    each_alone = torch.eye(len(logits), dtype=logits.dtype, device=logits.device)
+    weights = logits.softmax(dim=1)  # [F,G]
+    centred = shapes - (weights @ shapes.T)[..., None]  # [F,order,G]
+    by_coordinate = (centred * weights[:, None]) @ centred.mT
+    return torch.einsum("fmn,fg->mfng", by_coordinate, each_alone).flatten(2).flatten(0, 1)
 
 
 def _covariance(values: Tensor, draw_weights: Tensor, person_weights: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ def standard_errors(
         errors = {kind: float(np.sqrt(abs(variance[row]))) for kind, variance in variances.items()}
         if name in family.fixed:
             parameters[name] = Parameter(estimate=estimate, note="Fixed.")
-        elif jacobian[row, optimum.undetermined].any():
+        elif jacobian[row, optimum.curvature.undetermined].any():
             parameters[name] = Parameter(estimate=estimate, note="Not determined by the data.")
         elif name in family.correlations and 1 - abs(estimate) < errors["classical"]:
             note = "Within one error of 1 or -1, where errors mislead. See those of the Cholesky factor."
@@ -68,7 +68,7 @@ def _covariances(likelihood: Likelihood, optimum: Optimum, training: Training) -
     has_clusters = bool(data.person or data.cluster) and np.ptp(training.cluster[training.parts["train"]]) > 0
     cluster_count = training.cluster.max() + 1 if has_clusters else 0
 
-    bread = optimum.covariance
+    bread = optimum.curvature.covariance
     meat = np.zeros_like(bread)
     cluster_scores = np.zeros((cluster_count, len(bread)))
     for first_tasks, scores in likelihood.scores(optimum.values):

@@ -1,7 +1,6 @@
 """Fit a parametric family by maximum likelihood, on rising numbers of draws, and judge whether it has converged."""
 
 import numpy as np
-import torch
 
 from ...errors import FitError, Problem, some
 from ...families.logit_mixed import LogitMixed
@@ -10,22 +9,28 @@ from ...kernel.draws import Draws
 from ...kernel.panel import Panel
 from ...stored.manifest import Diagnostics
 from ...training.prepare import Training
+from ..adapted.placement import enough_for_moments
+from ..adapted.searching import ROUGH_DRAWS
 from ..choice_model import ChoiceModel
 from ..outcome import Outcome
 from ..progress import STANDARD_ERRORS, Progress
 from .curvature import first_point, refine_by_newton
+from .enough_draws import with_enough_draws
 from .grid import GridLikelihood
 from .inference import standard_errors
-from .likelihood import KernelLikelihood, Likelihood
+from .kernel_likelihood import KernelLikelihood
+from .likelihood import Likelihood
 from .logit import LogitLikelihood
-from .multistart import FINE_TOLERANCE, ROUGH_TOLERANCE, best_of, multistart
+from .multistart import best_of, multistart
 from .quasi_newton import bfgs
+from .search import FINE_TOLERANCE, ROUGH_TOLERANCE, search
+from .simulation_error import with_simulation_error
 
 START_CHOICES = 20_000  # A sample of this many choices is enough to find starting values.
-_EARLY_DRAWS = (64, 256)  # A search goes through stages with these numbers of draws before it uses them all.
+_EARLY_DRAWS = (ROUGH_DRAWS, 256)  # A search goes through stages with these numbers of draws before it uses them all.
 _LEAST_SAVING = 1.5  # An early stage is worth running if the last has at least this many times its draws.
 _ROUGH_ITERATIONS = 25  # A mixed logit that needs more is weakly identified, and no better a start for them.
-_CONVERGED = 0.01  # The estimates must be within this many standard errors of the maximum.
+_REPLICATE_DRAWS = 256  # Replicates are checked on this many draws.
 _AT_BEST = 0.1  # A start has reached the best optimum if its log-likelihood is within this of it.
 
 
@@ -34,12 +39,12 @@ def rough_estimates(
 ) -> tuple[np.ndarray, float]:
     """Return a `theta` that is good enough to start another model from, and its log-likelihood."""
     family = model.family
-    draw_count = _EARLY_DRAWS[0] if family.noise_kinds else 1
+    draw_count = ROUGH_DRAWS if family.noise_kinds else 1
     draws = Draws(family.noise_kinds, draw_count, panel.people_in_table, seed, panel.device)
-    likelihood = _likelihood(model.to(panel.device), panel, draws, draw_count, progress)
+    likelihood = _likelihood(model.to(panel.device), panel, draws, draw_count, progress, adapting_seed=seed)
     start = first_point(likelihood, family.start)
     if family.noise_kinds:
-        point = bfgs(likelihood, start, ROUGH_TOLERANCE, _ROUGH_ITERATIONS)
+        point = search(likelihood, start, ROUGH_TOLERANCE, _ROUGH_ITERATIONS)
     else:
         point = bfgs(likelihood, start, FINE_TOLERANCE)
     return likelihood.theta(point.values), point.log_likelihood
@@ -51,32 +56,28 @@ def maximise(
     """Set the model's parameters to their estimates. Return the outcome, and a likelihood to check replicates on."""
     family = model.family
     estimation = training.spec.estimation
-    draw_count = 1
-    if family.noise_kinds:
-        draw_count = estimation.draws or training.spec.model.default_draws
-    draws = Draws(
-        family.noise_kinds, draw_count, panel.people_in_table, estimation.seed, panel.device, estimation.draw_type
-    )
-    model.to(panel.device)
-    early_stages = _early_stages(model, panel, draws, estimation.seed, progress)
-    likelihood = _likelihood(model, panel, draws, draw_count, progress)
-
-    ends = multistart([*early_stages, likelihood], training, progress)
+    stages = _stages(model.to(panel.device), training, panel, progress)
+    likelihood = stages[-1]
+    ends = multistart(stages, training, progress)
     best = best_of(ends)
     if not np.isfinite(best.log_likelihood):
         raise FitError("not_finite", "The likelihood is not finite at the start. Check 'start' and 'fixed'.")
 
     progress.begin(STANDARD_ERRORS, expected_ticks=len(best.values))
+    if len(ends) > 1:
+        likelihood.adapt(best.values)  # The draws are where the last start left them.
     optimum = refine_by_newton(likelihood, best)
+    simulation = None
+    if family.noise_kinds:
+        assert isinstance(likelihood, KernelLikelihood)
+        likelihood, optimum, simulation = with_enough_draws(likelihood, optimum, estimation)
     theta = likelihood.theta(optimum.values)
-    with torch.no_grad():
-        family.theta.copy_(torch.as_tensor(theta * family.signs(theta)))
     parameters, covariance = standard_errors(likelihood, optimum, training)
+    family.set_theta(theta * family.signs(theta))
 
-    undetermined = np.array(family.parameter_names)[likelihood.free][optimum.undetermined].tolist()
+    undetermined = np.array(family.parameter_names)[likelihood.free][optimum.curvature.undetermined].tolist()
     diagnostics = Diagnostics(
-        converged=optimum.distance < _CONVERGED and set(undetermined) <= family.may_diverge,
-        draws=draw_count if family.noise_kinds else None,
+        converged=optimum.is_converged(likelihood),
         distance_to_optimum=optimum.distance,
         starts=len(ends),
         starts_at_best=sum(end.log_likelihood > best.log_likelihood - _AT_BEST for end in ends),
@@ -89,31 +90,50 @@ def maximise(
         diagnostics=diagnostics,
         warnings=_warnings(undetermined, family.may_diverge, diagnostics),
     )
-    if family.may_diverge and draw_count > _EARLY_DRAWS[-1]:  # Its replicates will be checked, which needs few draws.
-        return outcome, _likelihood(model, panel, draws, _EARLY_DRAWS[-1], progress)
+    if simulation is None:
+        return outcome, likelihood
+    assert isinstance(likelihood, KernelLikelihood)
+    outcome = with_simulation_error(outcome, simulation, likelihood.draw_count, estimation)
+    if family.may_diverge:
+        return outcome, likelihood.on_draws(min(_REPLICATE_DRAWS, likelihood.draw_count), estimation.seed)
     return outcome, likelihood
 
 
-def _early_stages(
-    model: ChoiceModel[ParametricFamily], panel: Panel, draws: Draws, seed: int, progress: Progress
+def _stages(
+    model: ChoiceModel[ParametricFamily], training: Training, panel: Panel, progress: Progress
 ) -> list[Likelihood]:
-    """Return cheaper likelihoods, on fewer draws and a sample of the people, that bring a search near the maximum."""
+    """Return cheap likelihoods, on fewer draws and a sample of the people, and then the one to maximise."""
+    kinds = model.family.noise_kinds
+    estimation = training.spec.estimation
+    seed = estimation.seed
+    all_draws = 1
+    if kinds:
+        all_draws = estimation.draws or max(training.spec.model.default_draws, enough_for_moments(len(kinds)))
+    draws = Draws(kinds, all_draws, panel.people_in_table, seed, panel.device, estimation.draw_type)
+    adapting_seed = None if estimation.has_plain_draws else seed
+
     sample = panel.sample(START_CHOICES, seed)
-    draw_counts = [count for count in _EARLY_DRAWS if _LEAST_SAVING * count <= draws.count]
-    if not draw_counts and sample is not panel:
-        draw_counts = [draws.count]  # The sample still saves passes over everybody.
-    return [_likelihood(model, sample, draws, count, progress) for count in draw_counts]
+    early_draws = [count for count in _EARLY_DRAWS if _LEAST_SAVING * count <= all_draws]
+    if not early_draws and sample is not panel:
+        early_draws = [all_draws]  # The sample still saves passes over everybody.
+    early_stages = [_likelihood(model, sample, draws, count, progress, adapting_seed) for count in early_draws]
+    return [*early_stages, _likelihood(model, panel, draws, all_draws, progress, adapting_seed)]
 
 
 def _likelihood(
-    model: ChoiceModel[ParametricFamily], panel: Panel, draws: Draws, draw_count: int, progress: Progress
+    model: ChoiceModel[ParametricFamily],
+    panel: Panel,
+    draws: Draws,
+    draw_count: int,
+    progress: Progress,
+    adapting_seed: int | None,
 ) -> Likelihood:
     """Choose the fastest form of the likelihood. The closed forms hold only under the logit link."""
     if model.link.is_logit and model.family.is_plain_logit:
         return LogitLikelihood(model.family, panel, progress.tick)
-    if model.link.is_logit and isinstance(model.family, LogitMixed):
-        return GridLikelihood(model, panel, draws, draw_count, progress.tick)
-    return KernelLikelihood(model, panel, draws, draw_count, progress.tick)
+    is_grid = model.link.is_logit and isinstance(model.family, LogitMixed)
+    likelihood_class = GridLikelihood if is_grid else KernelLikelihood
+    return likelihood_class(model, panel, draws, draw_count, progress.tick, adapting_seed)
 
 
 def _warnings(undetermined: list[str], may_diverge: set[str], diagnostics: Diagnostics) -> list[Problem]:

@@ -12,10 +12,8 @@ from ...training.prepare import Training
 from ..progress import ESTIMATING, Progress
 from .curvature import carry_over, first_point
 from .likelihood import Likelihood
-from .quasi_newton import Point, bfgs
-
-ROUGH_TOLERANCE = 0.3  # A search on few draws stops within this many standard errors of its maximum.
-FINE_TOLERANCE = 0.005  # Any other search stops within this many.
+from .quasi_newton import Point
+from .search import FINE_TOLERANCE, ROUGH_TOLERANCE, local_maximum, search
 
 _SAME_PATH = 1e-3  # Starts whose log-likelihoods are this close after the early stages go on as one.
 _LONG_HISTORY = 50  # A person with more tasks than this calls for perturbed starts.
@@ -54,7 +52,7 @@ def multistart(stages: list[Likelihood], training: Training, progress: Progress)
             break  # Every start came back to one maximum, so this likelihood is smooth.
         best = best_of(ends)
         perturbation = _PERTURBATION * best.sqrt_covariance @ random.normal(size=len(best.values))
-        ends.append(_local_maximum(likelihood, best._replace(values=best.values + perturbation)))
+        ends.append(local_maximum(likelihood, best._replace(values=best.values + perturbation)))
     return ends
 
 
@@ -63,8 +61,10 @@ def best_of(points: list[Point]) -> Point:
 
 
 def _needs_perturbed_starts(likelihood: Likelihood, training: Training) -> bool:
-    """A few draws decide the likelihood of a long history, which leaves several small maxima close together."""
-    if training.spec.estimation.starts or not likelihood.family.noise_kinds or not likelihood.free.any():
+    """A few plain draws decide the likelihood of a long history, which leaves several small maxima close together."""
+    if training.spec.estimation.starts or likelihood.is_adapted:
+        return False
+    if not likelihood.family.noise_kinds or not likelihood.free.any():
         return False
     longest_history = np.bincount(training.person[training.parts["train"]]).max()
     return bool(longest_history > _LONG_HISTORY)
@@ -75,24 +75,9 @@ def _follow(stages: list[Likelihood], start: dict[str, float], earlier_paths: li
     point = first_point(stages[0], start)
     for stage, following in pairwise(stages):
         tolerance = ROUGH_TOLERANCE if stage.family.noise_kinds else FINE_TOLERANCE
-        point = bfgs(stage, _with_conventional_signs(stage, point), tolerance)
+        point = search(stage, point, tolerance)
         point = carry_over(point, stage, following)
     for path in earlier_paths:
         if abs(path.early_log_likelihood - point.log_likelihood) < _SAME_PATH:
             return _Path(point.log_likelihood, path.end)
-    return _Path(point.log_likelihood, _local_maximum(stages[-1], point))
-
-
-def _local_maximum(likelihood: Likelihood, start: Point) -> Point:
-    """Search once more if a sign must change at the end, since a finite set of draws is not quite symmetric."""
-    point = bfgs(likelihood, _with_conventional_signs(likelihood, start), FINE_TOLERANCE)
-    conventional = _with_conventional_signs(likelihood, point)
-    if np.array_equal(conventional.values, point.values):
-        return point
-    return bfgs(likelihood, conventional, FINE_TOLERANCE)
-
-
-def _with_conventional_signs(likelihood: Likelihood, point: Point) -> Point:
-    """Return the same model as it is usually written, with a positive standard deviation for example."""
-    signs = likelihood.family.signs(likelihood.theta(point.values))[likelihood.free]
-    return point._replace(values=point.values * signs, sqrt_covariance=point.sqrt_covariance * signs[:, None])
+    return _Path(point.log_likelihood, local_maximum(stages[-1], point))

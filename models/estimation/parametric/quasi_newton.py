@@ -11,7 +11,7 @@ import torch
 
 from .likelihood import Likelihood
 
-_MOST_ITERATIONS = 500
+MOST_ITERATIONS = 500
 _MOST_TRIALS = 20  # A line search gives up after this many.
 _MOST_SLOPE_LEFT = 0.7  # A step ends where the slope is at most this share of what it was.
 _EXTRAPOLATION = (2, 8)  # After a trial that is too short, the next is between these multiples of it.
@@ -27,7 +27,7 @@ class Point(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def bfgs(likelihood: Likelihood, start: Point, tolerance: float, iterations: int = _MOST_ITERATIONS) -> Point:
+def bfgs(likelihood: Likelihood, start: Point, tolerance: float, iterations: int = MOST_ITERATIONS) -> Point:
     """Search until the maximum seems to be within `tolerance`. A log-likelihood that is not finite ends as -inf."""
     values = start.values
     sqrt_covariance = start.sqrt_covariance

@@ -24,6 +24,9 @@ class FactorDistribution(nn.Module):
     def noise_kinds(self) -> tuple[NoiseKind, ...]:
         return ("normal",)
 
+    def mixture(self) -> NormalMixture | None:
+        return None
+
 
 class Normal(FactorDistribution):
     def forward(self, noise: Tensor) -> Sample:
@@ -79,8 +82,11 @@ class IndependentMixtures(FactorDistribution):
     def noise_kinds(self) -> tuple[NoiseKind, ...]:
         return ("uniform",) * self.factor_count + ("normal",) * self.factor_count
 
+    def mixture(self) -> NormalMixture:
+        return NormalMixture.from_outputs(self.outputs, self.factor_count)
+
     def forward(self, noise: Tensor) -> Sample:
-        mixture = NormalMixture.from_outputs(self.outputs, self.factor_count)
+        mixture = self.mixture()
         uniform, normal = noise.split(self.factor_count, dim=1)
         if self.training:
             return mixture.weighted_sample(uniform, normal)

@@ -23,7 +23,7 @@ _COMPONENT_SD = 0.6
 
 class Sample(NamedTuple):
     factors: Tensor  # [B,F,R]
-    log_weights: Tensor | None = None  # [B,R], normalised; None where draws weigh the same
+    log_weights: Tensor | None = None  # [B,R]; None where draws weigh the same
 
 
 class NormalMixture(NamedTuple):
@@ -52,10 +52,22 @@ class NormalMixture(NamedTuple):
     def is_joint(self) -> bool:
         return self.log_weights.shape[1] == 1
 
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """Return each factor's mean and spread, [B,F,1]."""
+        weights = self.log_weights.exp()
+        mean = (weights * self.means).sum(dim=2, keepdim=True)
+        variance = (weights * ((self.means - mean) ** 2 + self.sds**2)).sum(dim=2, keepdim=True)
+        return mean, variance.sqrt()
+
+    def explored(self, share: float) -> NormalMixture:
+        """Return the mixture with this share of its weight spread evenly over the components."""
+        weights = (1 - share) * self.log_weights.exp() + share / self.components
+        return self._replace(log_weights=weights.log())
+
     def sample(self, uniform: Tensor, normal: Tensor) -> Sample:
         """Make equally weighted draws from the mixture itself. No gradient reaches the mixture's weights."""
-        component = _choose_component(self.log_weights.exp(), uniform)
-        return Sample(self._within_component(component, normal))
+        component = choose_component(self.log_weights.exp(), uniform)
+        return Sample(self.within_component(component, normal))
 
     def weighted_sample(self, uniform: Tensor, normal: Tensor) -> Sample:
         """Make weighted draws. The gradient reaches the mixture's weights through those of the draws."""
@@ -72,10 +84,10 @@ class NormalMixture(NamedTuple):
 
     def _importance_sample(self, uniform: Tensor, normal: Tensor) -> Sample:
         """Choose components from a flatter proposal, and weigh each draw by its true over its proposed probability."""
-        proposal = (1 - _EXPLORATION) * self.log_weights.detach().exp() + _EXPLORATION / self.components
-        component = _choose_component(proposal, uniform)
-        log_ratio = _of_component(self.log_weights - proposal.log(), component).sum(dim=1)  # [P,R]
-        return Sample(self._within_component(component, normal), log_ratio.log_softmax(dim=1))
+        log_proposal = self.explored(_EXPLORATION).log_weights.detach()
+        component = choose_component(log_proposal.exp(), uniform)
+        log_ratio = of_component(self.log_weights - log_proposal, component).sum(dim=1)  # [P,R]
+        return Sample(self.within_component(component, normal), log_ratio.log_softmax(dim=1))
 
     def blend(self, uniform: Tensor, normal: Tensor, temperature: float) -> Sample:
         """Average one value from every component with Gumbel-Softmax weights. That shrinks the factors' spread."""
@@ -89,12 +101,12 @@ class NormalMixture(NamedTuple):
         """Return mean + sd x normal, [P,F,C,R]."""
         return self.means[..., None] + self.sds[..., None] * normal
 
-    def _within_component(self, component: Tensor, normal: Tensor) -> Tensor:
+    def within_component(self, component: Tensor, normal: Tensor) -> Tensor:
         """Return mean + sd x normal in the component of each draw, [P,F,R]."""
         if self.is_joint:
             factor_count = self.means.shape[1]
             component = torch.cat([component] * factor_count, dim=1)
-        return _of_component(self.means, component) + _of_component(self.sds, component) * normal
+        return of_component(self.means, component) + of_component(self.sds, component) * normal
 
 
 def standard_components(factor_count: int, components: int, *, joint: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +121,7 @@ def standard_components(factor_count: int, components: int, *, joint: bool = Fal
     return means, np.full_like(means, _COMPONENT_SD)
 
 
-def _choose_component(weights: Tensor, uniform: Tensor) -> Tensor:
+def choose_component(weights: Tensor, uniform: Tensor) -> Tensor:
     """Find the component [P,F,R] that each uniform number falls in, by counting the boundaries below it."""
     cumulative_weights = weights.cumsum(dim=2).split(1, dim=2)  # C of [B,F,1]
     boundaries = cumulative_weights[:-1]
@@ -119,6 +131,6 @@ def _choose_component(weights: Tensor, uniform: Tensor) -> Tensor:
     return sum(passed[1:], start=passed[0]).to(torch.int64)
 
 
-def _of_component(values: Tensor, component: Tensor) -> Tensor:
+def of_component(values: Tensor, component: Tensor) -> Tensor:
     """Pick from values [B,F,C] that of each draw's component, [P,F,R]."""
     return per_person(values, like=component).gather(2, component)

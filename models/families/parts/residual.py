@@ -9,9 +9,9 @@ from torch import nn
 
 from ...kernel.panel import Batch
 from ...spec.options.neural import ResidualOptions
-from ..base import Utility
 from .alternative_network import AlternativeNetwork, NetworkInputs
 from .network import NUMBERS_PER_NEURON
+from .utility import Utility
 
 
 class Residual(nn.Module):

@@ -72,9 +72,10 @@ class TastenetOptions(ResidualOptions, TasteNetworkOptions):
 
 class MdnLogitOptions(TasteNetworkOptions):
     has_random_tastes: ClassVar[bool] = True
-    default_draws: ClassVar[int] = 128
+    default_draws: ClassVar[int] = 32
 
     family: Literal["mdn_logit"]
+    l1: Penalty = 4.0
     components: Components = 3
     mixture: Literal["independent", "joint"] = "independent"
     """`joint` shares the component across coefficients, so that tastes can correlate."""
@@ -89,6 +90,7 @@ class MdnLogitOptions(TasteNetworkOptions):
 
 class HybridOptions(ResidualOptions, MdnLogitOptions):
     family: Literal["hybrid"]  # pyright: ignore[reportIncompatibleVariableOverride]
+    residual_penalty: Penalty = 0.3
     residual: Literal["scaling", "additive"] = "scaling"
     """`scaling` also lets each random coefficient multiply a learned bend of its term."""
 
@@ -126,7 +128,7 @@ class NeuralNetOptions(UtilityNetworkOptions):
 
 class MaplOptions(UtilityNetworkOptions):
     has_random_tastes: ClassVar[bool] = True
-    default_draws: ClassVar[int] = 128
+    default_draws: ClassVar[int] = 32
 
     family: Literal["mapl"]
     distribution: MaplDistribution = "factors"

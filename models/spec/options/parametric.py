@@ -77,7 +77,7 @@ class RandomCoefficient(Section):
 
 class MixedLogitOptions(MnlOptions):
     has_random_tastes: ClassVar[bool] = True
-    default_draws: ClassVar[int] = 1024
+    default_draws: ClassVar[int] = 128
 
     family: Literal["mixed_logit"]  # pyright: ignore[reportIncompatibleVariableOverride]
     random: Annotated[dict[str, RandomCoefficient] | None, NamesOrMapping] = None
@@ -194,7 +194,7 @@ class Support(Section):
 
 class LogitMixedOptions(Options):
     has_random_tastes: ClassVar[bool] = True
-    default_draws: ClassVar[int] = 2048
+    default_draws: ClassVar[int] = 512
 
     family: Literal["logit_mixed"]
     random: Annotated[dict[str, Support] | None, NamesOrMapping] = None

@@ -1,0 +1,115 @@
+"""Measure a fit's simulation error on a twin set of draws, and report it.
+
+People's draws are independent, so the gaps between their twin results give the error's variance and its bias:
+
+    Var(log L) = sum (l - l')^2 / 2              bias = -Var / 2
+    Var(score) = sum (s - s')(s - s')' / 2       bias = -sum (l - l')(s - s') / 2
+
+The covariance of the estimates carries an error in the score over to them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import Problem
+from ...spec.estimation import Estimation
+from ...stored.manifest import Parameter, SimulationError
+from ..fresh_draws import log_likelihood_error, negligible_log_likelihood
+from ..outcome import Outcome
+from .curvature import Optimum, hessian_error
+from .kernel_likelihood import KernelLikelihood
+
+_TWIN_STREAM = 5  # With the seed, it picks the twin draws.
+_NEGLIGIBLE_ESTIMATES = 0.1  # In standard errors. It adds 1% to an estimate's variance.
+_NEGLIGIBLE_STD_ERRORS = 0.03  # As a share of them.
+_NEGLIGIBLE_PER_PARAMETER = 0.015  # Of log-likelihood, where chance alone gains 0.5 for each parameter.
+DOUBTFUL = 3  # An error that is this many times the negligible one is worth a warning.
+_MOSTLY_NOISE = 10  # At this many times, standard errors are not shown.
+_NOISE = "Its error would be mostly simulation noise."
+
+
+class Measured(NamedTuple):
+    error: SimulationError
+    twin_log_likelihoods: np.ndarray  # [P], weighted
+    excess_of_maximum: float  # The error of the log-likelihood or of the estimates, over the negligible one.
+    excess_of_hessian: float
+
+    @property
+    def excess(self) -> float:
+        return max(self.excess_of_maximum, self.excess_of_hessian)
+
+    @property
+    def errors_are_noise(self) -> bool:
+        of_estimates = self.error.estimates / _NEGLIGIBLE_ESTIMATES
+        return max(of_estimates, self.excess_of_hessian) > _MOSTLY_NOISE
+
+
+def measure_error(likelihood: KernelLikelihood, optimum: Optimum, seed: int) -> Measured:
+    twin = likelihood.on_draws(likelihood.draw_count, (seed, _TWIN_STREAM))
+    covariance = optimum.curvature.covariance
+    variance = np.zeros(len(covariance))
+    bias = np.zeros(len(covariance))
+    gradient = np.zeros(len(covariance))
+    gaps = []
+    weights = []
+    twin_log_likelihoods = []
+    for own, other in zip(likelihood.contributions(optimum.values), twin.contributions(optimum.values), strict=True):
+        gaps.append(own.log_likelihoods - other.log_likelihoods)
+        weights.append(own.weights)
+        twin_log_likelihoods.append(other.log_likelihoods * other.weights)
+        moves = (own.scores - other.scores) @ covariance  # [P,D], of the estimates
+        variance += (moves**2).sum(axis=0) / 2
+        bias -= gaps[-1] @ moves / 2
+        gradient += other.scores.sum(axis=0)
+
+    is_judged = ~optimum.curvature.undetermined
+    of_estimates = np.sqrt((variance + bias**2)[is_judged] / covariance.diagonal()[is_judged]).max(initial=0)
+    of_log_likelihood = log_likelihood_error(np.concatenate(gaps), np.concatenate(weights))
+    of_std_errors = hessian_error(twin, optimum, gradient, seed) / 2
+
+    negligible = max(negligible_log_likelihood(likelihood.panel), _NEGLIGIBLE_PER_PARAMETER * len(covariance))
+    error = SimulationError(
+        log_likelihood=of_log_likelihood * likelihood.panel.weight_scale,
+        estimates=of_estimates,
+        std_errors=of_std_errors,
+    )
+    return Measured(
+        error,
+        np.concatenate(twin_log_likelihoods),
+        excess_of_maximum=max(of_log_likelihood / negligible, of_estimates / _NEGLIGIBLE_ESTIMATES),
+        excess_of_hessian=of_std_errors / _NEGLIGIBLE_STD_ERRORS,
+    )
+
+
+def with_simulation_error(outcome: Outcome, measured: Measured, draw_count: int, estimation: Estimation) -> Outcome:
+    """Report the error, warn of a large one, and take away errors that are mostly noise.
+
+    Plain draws keep their errors, since they are there to reproduce those of other packages.
+    """
+    diagnostics = outcome.diagnostics.model_copy(update={"draws": draw_count, "simulation_error": measured.error})
+    outcome = outcome._replace(diagnostics=diagnostics, fresh_by_person=measured.twin_log_likelihoods)
+    if measured.excess > DOUBTFUL:
+        outcome = outcome._replace(warnings=[*outcome.warnings, _too_few_draws(measured.error, draw_count, estimation)])
+    if not measured.errors_are_noise or estimation.has_plain_draws:
+        return outcome
+    without_errors = {
+        name: parameter if parameter.std_error is None else Parameter(estimate=parameter.estimate, note=_NOISE)
+        for name, parameter in outcome.parameters.items()
+    }
+    return outcome._replace(parameters=without_errors, covariance=None)
+
+
+def _too_few_draws(error: SimulationError, draw_count: int, estimation: Estimation) -> Problem:
+    if estimation.has_plain_draws:
+        remedy = "Leave out estimation.draws and estimation.draw_type, and the fit adapts its draws until it is exact."
+    elif estimation.draws is not None:
+        remedy = "Leave out estimation.draws, and the fit adds draws until it is exact."
+    else:
+        remedy = "Simplify the model, or set estimation.draws higher."
+    detail = (
+        f"The fit depends on its {draw_count:,} draws. Simulation error is about {error.log_likelihood:,.1f} in the "
+        f"log-likelihood, {error.estimates:.2f} standard errors in the estimates and {error.std_errors:.0%} of their "
+        f"errors. {remedy}"
+    )
+    return Problem("too_few_draws", detail)

@@ -1,0 +1,104 @@
+"""One person's tastes, given their past choices.
+
+By Bayes' rule, a draw's weight is proportional to its prior weight times the probability, at that draw, of all the
+past choices. Where that leaves few of the population's draws with any weight, the person gets adapted ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from ..data.choices import Choices
+from ..importance.adapting import adapt
+from ..importance.proposal import ImportanceSample, Normal, sample
+from ..stored.noise import serving_noise
+from .engine import Engine, joined
+
+HISTORY_DRAWS = 16_384
+_PILOT_DRAWS = 2048
+_PILOT_ROUNDS = 3
+_ENOUGH_SHARE = 1 / 8  # The population's draws will do if they are worth this share of as many of equal weight.
+_LEAST_PROBABILITY = np.finfo(float).tiny
+
+
+class Posterior(NamedTuple):
+    weights: np.ndarray  # [R], or NaN if the model gives the history no chance
+    own: Normal | None  # Where the person's draws are, or None if they are the population's.
+
+    def noise(self, engine: Engine) -> np.ndarray:
+        """Make adapted noise [S,R] again, since that of many people would take too much memory to keep."""
+        assert self.own is not None
+        return _noise(engine, _sample(self.own).scores)
+
+
+def find_posterior(engine: Engine, past: Choices, tasks: np.ndarray) -> Posterior:
+    """`tasks` are one person's, among the past choices."""
+    evidence = _PastChoices(engine, past, tasks)
+    dimensions = len(engine.capabilities.noise)
+    if not dimensions or effective_draws(evidence.weigh(engine.noise(_PILOT_DRAWS))) >= _ENOUGH_SHARE * _PILOT_DRAWS:
+        return Posterior(evidence.weigh(engine.noise(HISTORY_DRAWS)), own=None)
+    pilots = [_standard_noise(dimensions, _PILOT_DRAWS)] * _PILOT_ROUNDS
+    own = adapt(np, evidence, Normal.standard(np, 1, dimensions), pilots)
+    return Posterior(evidence.posterior(_sample(own))[0], own)
+
+
+def effective_draws(weights: np.ndarray) -> float:
+    """Return how many draws of equal weight these are worth."""
+    return float(1 / (weights @ weights))
+
+
+class _PastChoices:
+    """One person's choices as the graph sees them, in the terms that importance sampling asks for."""
+
+    def __init__(self, engine: Engine, past: Choices, tasks: np.ndarray) -> None:
+        assert past.grid.chosen is not None
+        self._engine = engine
+        self._past = past
+        self._tasks = tasks
+        self._chosen = past.grid.chosen
+        is_rival = np.arange(past.available.shape[1]) != self._chosen[tasks, None]
+        self._chosen_first = np.argsort(is_rival, axis=1, kind="stable")  # [T,J]
+        self.available = np.take_along_axis(past.available[tasks], self._chosen_first, axis=1)[None]
+
+    def utilities(self, scores: np.ndarray) -> np.ndarray:
+        """Log-probabilities differ from utilities by a constant in each task, which changes no softmax."""
+        noise = _noise(self._engine, scores)
+        (probabilities,) = self._engine.run(("probabilities_by_draw",), self._past, self._tasks, draws=noise)
+        in_order = np.take_along_axis(probabilities, self._chosen_first[..., None], axis=1)
+        return np.log(in_order.clip(min=_LEAST_PROBABILITY))[None]
+
+    def posterior(self, draws: ImportanceSample) -> np.ndarray:
+        return self.weigh(_noise(self._engine, draws.scores), draws.log_ratios[0])[None]
+
+    def weigh(self, noise: np.ndarray, log_ratios: np.ndarray | float = 0) -> np.ndarray:
+        """Return the weight [R] of each draw of the noise [S,R]."""
+
+        def work(chunk: np.ndarray) -> list[np.ndarray]:
+            outputs = ("probabilities_by_draw", "log_weights")
+            probabilities, log_weights = self._engine.run(outputs, self._past, chunk, draws=noise)
+            self._engine.check_finite(self._past, chunk, probabilities)
+            of_chosen = probabilities[np.arange(len(chunk)), self._chosen[chunk]]  # [N,R]
+            with np.errstate(divide="ignore"):
+                log_likelihood = np.log(of_chosen).sum(axis=0, keepdims=True)
+            return [log_likelihood, log_weights[:1]]
+
+        log_likelihoods, log_priors = joined(work, self._tasks, noise.shape[1])  # Both have a row for each chunk.
+        with np.errstate(invalid="ignore"):
+            return scipy.special.softmax(log_likelihoods.sum(axis=0) + log_priors[0] + log_ratios)
+
+
+def _sample(own: Normal) -> ImportanceSample:
+    return sample(np, own, _standard_noise(own.mean.shape[1], HISTORY_DRAWS))
+
+
+def _standard_noise(dimensions: int, count: int) -> np.ndarray:
+    return serving_noise(("normal",) * dimensions, count)[None]
+
+
+def _noise(engine: Engine, scores: np.ndarray) -> np.ndarray:
+    """Turn one person's scores [1,S,R] into the graph's noise [S,R]."""
+    is_uniform = np.array(engine.capabilities.noise) == "uniform"
+    noise = scores[0].copy()
+    noise[is_uniform] = scipy.special.ndtr(noise[is_uniform]).clip(max=np.nextafter(1, 0))
+    return noise
