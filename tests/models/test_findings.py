@@ -33,7 +33,9 @@ def test_no_group_is_named_where_nobody_likes_cost():
 
 
 def test_the_sixteen_groups_are_recovered_and_their_peaks_claimed():
-    found = fit(*sixteen_groups.generate()).vot(uncertainty=True).overall
+    """At the default length, some replicate blurs every valley in about one survey of three, and no claim is made."""
+    table, spec = sixteen_groups.generate()
+    found = fit(table, spec | {"model": spec["model"] | {"steps": 2400}}).vot(uncertainty=True).overall
     true = -sixteen_groups.tastes(np.random.default_rng(1), np.arange(160_000) % 16)["b_time"]
     assert found.mean == pytest.approx(true.mean(), rel=0.05)
     assert list(found.quantiles.values())[1:-1] == pytest.approx(
