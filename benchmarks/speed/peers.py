@@ -67,14 +67,19 @@ def on_fresh_draws(label: str, estimates: dict[str, float]) -> float:
     return our_fit(case, case.spec(draws=FRESH_DRAWS) | {"fixed": estimates}).log_likelihood
 
 
+def xlogit_estimates(model: Any, case: Case) -> dict[str, float]:
+    """Under our names."""
+    names = [
+        f"{name}.mu" if name in case.random else re.sub(r"^sd\.(.*)", r"\1.sigma", name) for name in model.coeff_names
+    ]
+    return dict(zip(names, model.coeff_.tolist(), strict=True))
+
+
 def theirs(label: str) -> tuple[Reached, float]:
     case = CASES[label]()
     xlogit_fit(generated(20, draws=2))
     model, seconds = typical(lambda: xlogit_fit(case))
-    names = [
-        f"{name}.mu" if name in case.random else re.sub(r"^sd\.(.*)", r"\1.sigma", name) for name in model.coeff_names
-    ]
-    return Reached(model.loglikelihood, dict(zip(names, model.coeff_.tolist(), strict=True))), seconds
+    return Reached(model.loglikelihood, xlogit_estimates(model, case)), seconds
 
 
 def ours(label: str) -> tuple[Reached, float]:

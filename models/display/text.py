@@ -105,6 +105,8 @@ def summary(manifest: Json, tastes: Json | None) -> Text:
     blocks.append(_metrics(manifest["metrics"]))
 
     diagnostics = manifest["diagnostics"]
+    if diagnostics["simulation_error"]:
+        blocks.append(simulation_error(diagnostics["simulation_error"], diagnostics["draws"]))
     if diagnostics["starts"] > 1:
         blocks.append(f"{diagnostics['starts_at_best']} of {diagnostics['starts']} starts reached this optimum.")
     if manifest["calibration"]:
@@ -112,6 +114,14 @@ def summary(manifest: Json, tastes: Json | None) -> Text:
     for warning in manifest["warnings"]:
         blocks.append(f"Warning: {printable(warning['detail'])}")
     return Text("\n\n".join(blocks))
+
+
+def simulation_error(error: Json, draws: int) -> str:
+    return (
+        f"Simulation error on {draws:,} draws is about {error['log_likelihood']:,.2f} in the "
+        f"log-likelihood, {error['estimates']:.2f} standard errors in the estimates and {error['std_errors']:.0%} of "
+        "their errors."
+    )
 
 
 def _heading(manifest: Json) -> str:

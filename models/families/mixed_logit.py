@@ -52,6 +52,7 @@ class MixedLogit(Mnl):
 
         # An entry of L that has no parameter reads the first one, and the mask then makes it 0.
         self.cholesky_names = options.cholesky(names)  # The parameter at each row and column of L.
+        self.spreads = set(self.cholesky_names.values())
         entries = list(product(random, random))
         entry_names = [self.cholesky_names.get(entry, self.parameter_names[0]) for entry in entries]
         self.cholesky_parameters = positions(entry_names, among=self.parameter_names)

@@ -32,6 +32,7 @@ class ParametricFamily(Family):
         self.start: dict[str, float] = {}  # A parameter that is left out starts at 0.
         self.units: dict[str, float] = {}  # A parameter that is left out has the unit 1.
         self.may_diverge: set[str] = set()  # If one of these logits runs off, it only takes a probability to 0 or 1.
+        self.spreads: set[str] = set()  # The likelihood is even in these, so at 0 every score for them is 0.
         self.correlations: dict[str, tuple[str, str]] = {}  # The two coefficients of each derived correlation.
         self.reported: dict[str, float] = {}  # Settings to show among the parameters.
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from ..display.text import simulation_error
 from ..errors import TooLargeError
 from ..queries.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
 from ..queries.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
@@ -44,6 +45,7 @@ def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
         title=title or manifest.spec.model.family,
         manifest=manifest,
         warnings=_warnings(manifest, vot),
+        simulation_error=_simulation_error(manifest),
         curve=_training_curve(manifest),
         tastes=tastes,
         densities=_taste_densities(tastes),
@@ -62,6 +64,12 @@ def _warnings(manifest: Manifest, vot: RatioAnswer | None) -> list[Notice]:
         notices += vot.warnings
     by_detail = {notice.detail: notice for notice in notices}
     return list(by_detail.values())
+
+
+def _simulation_error(manifest: Manifest) -> str | None:
+    error = manifest.diagnostics.simulation_error
+    draws = manifest.diagnostics.draws
+    return simulation_error(error.model_dump(), draws) if error and draws else None
 
 
 def _training_curve(manifest: Manifest) -> Markup | None:

@@ -20,6 +20,7 @@ from ..tables import UNFINISHED, Job
 from .leases import cancelled
 from .queues import Queues
 from .requests import AnyRequest, Stored
+from .retries import is_a_retry
 from .sweep import FIRST_RETRY_SECONDS
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -74,7 +75,7 @@ class Jobs:
                 self._check_room(session)
         if job is None:
             job = self._accept(request, idempotency_key)
-        if idempotency_key and not _is_the_same(job, request):
+        if idempotency_key and not is_a_retry(job, request):
             detail = f"This Idempotency-Key belongs to job {job.id}, whose request differs."
             raise ConflictError("idempotency_key_reused", detail)
         return self._view(job)
@@ -171,15 +172,6 @@ class Jobs:
 
 def _with_key(idempotency_key: str | None) -> Select[Any]:
     return select(Job).where(Job.idempotency_key == idempotency_key)
-
-
-def _is_the_same(job: Job, request: AnyRequest) -> bool:
-    """Read the stored request again first, since a later release may have added fields to it."""
-    try:
-        stored = type(request).read(job.request)
-    except InputError:  # The stored request is of another kind.
-        return False
-    return stored.model_dump_json() == request.model_dump_json()
 
 
 def output_path(job: Job) -> str:

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.differentiate import jacobian
 
 from tastemix.models import Spec, fit
-from tastemix.models.estimation.parametric import likelihood, maximum_likelihood
+from tastemix.models.estimation.parametric import kernel_likelihood, likelihood, maximum_likelihood
 from tastemix.models.estimation.parametric.grid import GridLikelihood
-from tastemix.models.estimation.parametric.likelihood import KernelLikelihood
+from tastemix.models.estimation.parametric.kernel_likelihood import KernelLikelihood
 from tastemix.models.estimation.parametric.logit import LogitLikelihood
 from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.panel import Panel
@@ -33,11 +33,15 @@ def prepared(model):
     return untrained(training), panel
 
 
+class InFloat64(Draws):
+    def noise(self, people, count=None):
+        return super().noise(people, count).double()
+
+
 def on_draws(kind, model, panel):
     count = DRAWS if model.family.noise_kinds else 1
-    return kind(
-        model, panel, Draws(model.family.noise_kinds, count, panel.people_in_table, 0, CPU), count, lambda: None
-    )
+    draws = InFloat64(model.family.noise_kinds, count, panel.people_in_table, 0, CPU)
+    return kind(model, panel, draws, count, lambda: None)
 
 
 def all_scores(likelihood, values):
@@ -67,7 +71,7 @@ def test_the_logit_in_closed_form_is_the_kernels(shifted, seed, size):
 
 @pytest.mark.parametrize("options", [{}, {"basis": "step"}, {"basis": "spline", "order": 2, "correlated": True}])
 def test_the_logit_mixed_hessian_is_exact(options, monkeypatch):
-    monkeypatch.setattr(likelihood, "_SIMULATED", torch.float64)
+    monkeypatch.setattr(kernel_likelihood, "_SIMULATED", torch.float64)
     model, panel = prepared({"family": "logit_mixed", "random": ["b_time", "asc_car"]} | options)
     grid = on_draws(GridLikelihood, model, panel)
     values = np.random.default_rng(0).normal(size=len(grid.units)) * grid.units / 2
@@ -86,7 +90,7 @@ def test_the_logit_mixed_hessian_is_exact(options, monkeypatch):
 def test_a_search_begun_on_a_sample_ends_where_one_on_everybody_does(model, monkeypatch):
     """Six people have the rare term, so a twentieth of the people says little or nothing of it."""
     table = wide_table(people=600)
-    written = spec(terms={"b_rare": "(id <= 6) * time"}, model=model, estimation={"draws": 128})
+    written = spec(terms={"b_rare": "(id <= 6) * time"}, model=model, estimation={"draws": 128, "draw_type": "sobol"})
     whole = fit(table, written)
     monkeypatch.setattr(maximum_likelihood, "START_CHOICES", 180)
     sampled = fit(table, written)
@@ -106,7 +110,7 @@ def test_more_data_takes_no_more_passes_over_it(model, monkeypatch):
     choices = []
 
     def counted(self, values):
-        choices.append(self.task_count)
+        choices.append(self.panel.task_count)
         return begin_pass(self, values)
 
     monkeypatch.setattr(likelihood.Likelihood, "_begin_pass", counted)

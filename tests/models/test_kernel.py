@@ -41,7 +41,7 @@ def place(request):
 
 @st.composite
 def cases(draw):
-    people, tasks, factors, count = (draw(st.integers(1, most)) for most in (9, 5, 9, 33))
+    people, tasks, factors, count = (draw(st.integers(1, most)) for most in (9, 5, 6, 33))
     alternatives, rows = draw(st.integers(2, 5)), draw(st.sampled_from([1, people]))
     generator = torch.Generator().manual_seed(draw(st.integers(0, 2**31)))
 

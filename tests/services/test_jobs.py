@@ -268,3 +268,13 @@ def test_a_retry_finds_a_job_that_was_stored_before_requests_had_some_field(serv
     assert submit(services, key="once") == job
     with pytest.raises(ConflictError):
         submit(services, key="once", estimation={"draw_type": "halton"})
+
+
+def test_a_retry_may_leave_out_what_was_once_a_default_and_nothing_else(services):
+    job = submit(services, key="former", estimation={"draw_type": "sobol"})
+    assert submit(services, key="former") == job
+    with pytest.raises(ConflictError):
+        submit(services, key="former", estimation={"draw_type": None})
+    submit(services, key="other", estimation={"draw_type": "halton"})
+    with pytest.raises(ConflictError):
+        submit(services, key="other")

@@ -44,7 +44,6 @@ _ACCURACY = {
 class Curvature(NamedTuple):
     covariance: np.ndarray  # [D,D], the inverse of the information along the directions that are not flat
     sqrt_covariance: np.ndarray  # [D,D], along every direction
-    is_curved: np.ndarray  # [D], whether each column of that is along a direction that is not flat
     undetermined: np.ndarray  # [D], whether each parameter lies along a flat direction
 
 
@@ -98,7 +97,7 @@ def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
     point = bfgs(likelihood, point, _BFGS_SLACK * tolerance)
     values = point.values
     current = likelihood(values)
-    curvature = _measure_curvature(likelihood, values, point.sqrt_covariance)
+    curvature = measure_curvature(likelihood, values, point.sqrt_covariance)
     for _ in range(_NEWTON_STEPS):
         step = curvature.covariance @ current.gradient
         distance = np.sqrt(abs(current.gradient @ step))
@@ -111,40 +110,32 @@ def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
         values = values + step
         current = trial
         if max(distance, np.abs(step / likelihood.units).max()) > _STALE_HESSIAN:
-            curvature = _measure_curvature(likelihood, values, curvature.sqrt_covariance)
+            curvature = measure_curvature(likelihood, values, curvature.sqrt_covariance)
     distance = float(np.sqrt(_squared_distance(current.gradient, curvature)))
     return Optimum(values, current.log_likelihood, curvature, distance)
 
 
 def keeping_curvature(likelihood: Likelihood, point: Point, curvature: Curvature) -> Optimum:
-    """Move to the maximum of a likelihood that differs too little from the last to need a Hessian of its own."""
+    """Move to the maximum with a curvature that was measured on other draws."""
     point = bfgs(likelihood, point, _CONVERGED / 2)
     distance = np.sqrt(_squared_distance(likelihood(point.values).gradient, curvature))
     return Optimum(point.values, point.log_likelihood, curvature, float(distance))
 
 
-def hessian_error(other: Likelihood, optimum: Optimum, gradient: np.ndarray, seed: int) -> float:
-    """Say by what share another likelihood's Hessian would change a variance. `gradient` is its own at the optimum.
+def curvature_gaps(other: Likelihood, optimum: Optimum, gradient: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+    """Say by what share another likelihood's Hessian would change these parameters' variances.
 
-    One step along all the curved directions at once shows the sum of each row of the difference. Errors that are
-    noise add up there as the root of their number, though only one of them falls on any variance.
+    Each takes one step, along which the optimum's own information is 1. `gradient` is the other's at the optimum.
     """
-    curvature = optimum.curvature
-    directions = curvature.sqrt_covariance[:, curvature.is_curved]  # Along these, the information is the identity.
-    count = directions.shape[1]
-    if not count:
-        return 0.0
-    signs = np.random.default_rng(seed).choice([-1, 1], count)
-    step = directions @ signs
+    covariance = optimum.curvature.covariance
+    directions = covariance[:, parameters] / np.sqrt(covariance.diagonal()[parameters])
     information = other.information(optimum.values)
-    if information is None:
-        length = min(_ACCURACY[other.precision].difference, _LONGEST_DIFFERENCE / np.abs(step / other.units).max())
-        gradient_fall = (gradient - other(optimum.values + length * step).gradient) / length
-    else:
-        gradient_fall = information @ step
-    row_errors = gradient_fall @ directions - signs
-    common = np.mean(row_errors * signs)
-    return float(np.sqrt(common**2 + 2 * np.mean(row_errors**2) / count))
+    if information is not None:
+        return ((information @ directions) * directions).sum(axis=0) - 1
+    steps = _difference_steps(other, directions)
+    gradient_falls = _gradient_falls(other, optimum.values, gradient, steps)
+    lengths = np.linalg.norm(steps, axis=0) / np.linalg.norm(directions, axis=0)
+    return (gradient_falls * directions.T).sum(axis=1) / lengths - 1
 
 
 def _squared_distance(gradient: np.ndarray, curvature: Curvature) -> float:
@@ -158,7 +149,7 @@ def _guess_sqrt_covariance(information: np.ndarray, units: np.ndarray, ridge: fl
     return units[:, None] * eigenvectors / np.sqrt(np.abs(eigenvalues) + ridge)
 
 
-def _measure_curvature(likelihood: Likelihood, values: np.ndarray, guessed_sqrt_covariance: np.ndarray) -> Curvature:
+def measure_curvature(likelihood: Likelihood, values: np.ndarray, guessed_sqrt_covariance: np.ndarray) -> Curvature:
     units = likelihood.units
     information = likelihood.information(values)
     if information is None:
@@ -168,7 +159,7 @@ def _measure_curvature(likelihood: Likelihood, values: np.ndarray, guessed_sqrt_
     sqrt_covariance = units[:, None] * eigenvectors / np.sqrt(np.maximum(eigenvalues, _FLAT))
     covariance = sqrt_covariance[:, is_curved] @ sqrt_covariance[:, is_curved].T
     flat_share = (eigenvectors[:, ~is_curved] ** 2).sum(axis=1)
-    return Curvature(covariance, sqrt_covariance, is_curved, undetermined=flat_share > _LEAST_FLAT_SHARE)
+    return Curvature(covariance, sqrt_covariance, undetermined=flat_share > _LEAST_FLAT_SHARE)
 
 
 def _differenced_information(likelihood: Likelihood, values: np.ndarray, sqrt_covariance: np.ndarray) -> np.ndarray:
@@ -178,20 +169,29 @@ def _differenced_information(likelihood: Likelihood, values: np.ndarray, sqrt_co
     """
     units = likelihood.units
     gradient = likelihood(values).gradient
-    steps = sqrt_covariance * _ACCURACY[likelihood.precision].difference  # [D,D], with a step in each column
-    lengths = np.abs(steps / units[:, None]).max(axis=0, initial=0)
-    steps /= np.maximum(1, lengths / _LONGEST_DIFFERENCE)
+    steps = _difference_steps(likelihood, sqrt_covariance)
 
     def information_along(steps: np.ndarray) -> np.ndarray:
         """Estimate steps.T @ information @ steps."""
-        gradient_falls = [gradient - likelihood(values + step).gradient for step in steps.T]
-        return _finite_or_zero(np.reshape(gradient_falls, steps.shape) @ steps)
+        return _finite_or_zero(_gradient_falls(likelihood, values, gradient, steps) @ steps)
 
     along_steps = information_along(steps)
     if len(values) < _FEWEST_FOR_SYMMETRY or _is_asymmetric(along_steps):
         along_steps = (along_steps + information_along(-steps)) / 2
     to_units = np.linalg.pinv(steps / units[:, None])
     return to_units.T @ (along_steps + along_steps.T) / 2 @ to_units / np.outer(units, units)
+
+
+def _difference_steps(likelihood: Likelihood, directions: np.ndarray) -> np.ndarray:
+    """Shorten columns that are each one standard error long to the steps of finite differences."""
+    steps = directions * _ACCURACY[likelihood.precision].difference
+    lengths = np.abs(steps / likelihood.units[:, None]).max(axis=0, initial=0)
+    return steps / np.maximum(1, lengths / _LONGEST_DIFFERENCE)
+
+
+def _gradient_falls(likelihood: Likelihood, values: np.ndarray, gradient: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return how far the gradient falls over each column of `steps`, with a row for each."""
+    return np.reshape([gradient - likelihood(values + step).gradient for step in steps.T], steps.T.shape)
 
 
 def _is_asymmetric(matrix: np.ndarray) -> bool:

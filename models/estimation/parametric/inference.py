@@ -9,6 +9,9 @@ from ...training.prepare import Training
 from .curvature import Optimum
 from .likelihood import Likelihood
 
+_COLLAPSED = 0.25  # A sandwich variance has collapsed if it is under this share of the classical one.
+_AT_ZERO = "At 0, where a sandwich is only noise, so each error is the Hessian's."
+
 
 def standard_errors(
     likelihood: Likelihood, optimum: Optimum, training: Training
@@ -20,6 +23,10 @@ def standard_errors(
     signs = family.signs(theta)
     sign_products = np.outer(signs[free], signs[free])
     covariances = {kind: matrix * sign_products for kind, matrix in _covariances(likelihood, optimum, training).items()}
+    free_names = np.array(family.parameter_names)[free].tolist()
+    at_zero = _spreads_at_zero(family, free_names, optimum.values, covariances)
+    for matrix in covariances.values():
+        matrix[at_zero, at_zero] = np.maximum(matrix[at_zero, at_zero], covariances["classical"][at_zero, at_zero])
 
     estimates, jacobian = _with_derived(family, theta * signs)
     jacobian = jacobian[:, free]  # [estimates,D]
@@ -41,13 +48,23 @@ def standard_errors(
                 std_error=errors["classical"],
                 robust_std_error=errors["robust"],
                 cluster_std_error=errors.get("cluster"),
+                note=_AT_ZERO if name in np.array(free_names)[at_zero] else None,
             )
     for name, setting in family.reported.items():
         parameters[name] = Parameter(estimate=setting, note="Set before the fit.")
 
-    free_names = np.array(family.parameter_names)[free].tolist()
     matrices = {kind: matrix.tolist() for kind, matrix in covariances.items()}
     return parameters, Covariance(parameters=free_names, **matrices)
+
+
+def _spreads_at_zero(
+    family: ParametricFamily, names: list[str], values: np.ndarray, covariances: dict[str, np.ndarray]
+) -> np.ndarray:
+    """Return the positions of the spreads whose sandwich has collapsed, as it does when their maximum is at 0."""
+    classical = covariances["classical"].diagonal()
+    is_spread = np.array([name in family.spreads for name in names], dtype=bool)
+    has_collapsed = covariances["robust"].diagonal() < _COLLAPSED * classical
+    return np.flatnonzero(is_spread & has_collapsed & (values**2 < classical))
 
 
 def _with_derived(family: ParametricFamily, theta: np.ndarray) -> tuple[dict[str, float], np.ndarray]:

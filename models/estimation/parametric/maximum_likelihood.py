@@ -9,7 +9,7 @@ from ...kernel.draws import Draws
 from ...kernel.panel import Panel
 from ...stored.manifest import Diagnostics
 from ...training.prepare import Training
-from ..adapted.placement import enough_for_moments
+from ..adapted.placement import can_adapt, enough_for_moments
 from ..adapted.searching import ROUGH_DRAWS
 from ..choice_model import ChoiceModel
 from ..outcome import Outcome
@@ -31,6 +31,7 @@ _EARLY_DRAWS = (ROUGH_DRAWS, 256)  # A search goes through stages with these num
 _LEAST_SAVING = 1.5  # An early stage is worth running if the last has at least this many times its draws.
 _ROUGH_ITERATIONS = 25  # A mixed logit that needs more is weakly identified, and no better a start for them.
 _REPLICATE_DRAWS = 256  # Replicates are checked on this many draws.
+_PLAIN_DRAWS_EACH = 4  # Where draws cannot be adapted, this many plain ones stand for each.
 _AT_BEST = 0.1  # A start has reached the best optimum if its log-likelihood is within this of it.
 
 
@@ -106,9 +107,7 @@ def _stages(
     kinds = model.family.noise_kinds
     estimation = training.spec.estimation
     seed = estimation.seed
-    all_draws = 1
-    if kinds:
-        all_draws = estimation.draws or max(training.spec.model.default_draws, enough_for_moments(len(kinds)))
+    all_draws = (estimation.draws or _first_draws(model.family, training, panel)) if kinds else 1
     draws = Draws(kinds, all_draws, panel.people_in_table, seed, panel.device, estimation.draw_type)
     adapting_seed = None if estimation.has_plain_draws else seed
 
@@ -118,6 +117,11 @@ def _stages(
         early_draws = [all_draws]  # The sample still saves passes over everybody.
     early_stages = [_likelihood(model, sample, draws, count, progress, adapting_seed) for count in early_draws]
     return [*early_stages, _likelihood(model, panel, draws, all_draws, progress, adapting_seed)]
+
+
+def _first_draws(family: ParametricFamily, training: Training, panel: Panel) -> int:
+    draws = max(training.spec.model.default_draws, enough_for_moments(len(family.noise_kinds)))
+    return draws if can_adapt(family, panel) else _PLAIN_DRAWS_EACH * draws
 
 
 def _likelihood(

@@ -5,27 +5,30 @@ People's draws are independent, so the gaps between their twin results give the 
     Var(log L) = sum (l - l')^2 / 2              bias = -Var / 2
     Var(score) = sum (s - s')(s - s')' / 2       bias = -sum (l - l')(s - s') / 2
 
-The covariance of the estimates carries an error in the score over to them.
+The covariance of the estimates carries an error in the score over to them. The noisiest estimates then have their
+curvature compared with the twin's. A robust standard error is off by as large a share as that is.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from ...display.text import simulation_error
 from ...errors import Problem
 from ...spec.estimation import Estimation
 from ...stored.manifest import Parameter, SimulationError
 from ..fresh_draws import log_likelihood_error, negligible_log_likelihood
 from ..outcome import Outcome
-from .curvature import Optimum, hessian_error
+from .curvature import Optimum, curvature_gaps
 from .kernel_likelihood import KernelLikelihood
 
 _TWIN_STREAM = 5  # With the seed, it picks the twin draws.
 _NEGLIGIBLE_ESTIMATES = 0.1  # In standard errors. It adds 1% to an estimate's variance.
-_NEGLIGIBLE_STD_ERRORS = 0.03  # As a share of them.
+_NEGLIGIBLE_STD_ERRORS = 0.05  # As a share of them.
 _NEGLIGIBLE_PER_PARAMETER = 0.015  # Of log-likelihood, where chance alone gains 0.5 for each parameter.
 DOUBTFUL = 3  # An error that is this many times the negligible one is worth a warning.
 _MOSTLY_NOISE = 10  # At this many times, standard errors are not shown.
+_CHECKED_CURVATURES = 3
 _NOISE = "Its error would be mostly simulation noise."
 
 
@@ -63,21 +66,22 @@ def measure_error(likelihood: KernelLikelihood, optimum: Optimum, seed: int) -> 
         bias -= gaps[-1] @ moves / 2
         gradient += other.scores.sum(axis=0)
 
-    is_judged = ~optimum.curvature.undetermined
-    of_estimates = np.sqrt((variance + bias**2)[is_judged] / covariance.diagonal()[is_judged]).max(initial=0)
+    judged = np.flatnonzero(~optimum.curvature.undetermined)
+    of_estimates = np.sqrt((variance + bias**2)[judged] / covariance.diagonal()[judged])
+    noisiest = judged[np.argsort(of_estimates)[-_CHECKED_CURVATURES:]]
+    of_std_errors = np.abs(curvature_gaps(twin, optimum, gradient, noisiest)).max(initial=0)
     of_log_likelihood = log_likelihood_error(np.concatenate(gaps), np.concatenate(weights))
-    of_std_errors = hessian_error(twin, optimum, gradient, seed) / 2
 
     negligible = max(negligible_log_likelihood(likelihood.panel), _NEGLIGIBLE_PER_PARAMETER * len(covariance))
     error = SimulationError(
         log_likelihood=of_log_likelihood * likelihood.panel.weight_scale,
-        estimates=of_estimates,
+        estimates=of_estimates.max(initial=0),
         std_errors=of_std_errors,
     )
     return Measured(
         error,
         np.concatenate(twin_log_likelihoods),
-        excess_of_maximum=max(of_log_likelihood / negligible, of_estimates / _NEGLIGIBLE_ESTIMATES),
+        excess_of_maximum=max(of_log_likelihood / negligible, error.estimates / _NEGLIGIBLE_ESTIMATES),
         excess_of_hessian=of_std_errors / _NEGLIGIBLE_STD_ERRORS,
     )
 
@@ -107,9 +111,5 @@ def _too_few_draws(error: SimulationError, draw_count: int, estimation: Estimati
         remedy = "Leave out estimation.draws, and the fit adds draws until it is exact."
     else:
         remedy = "Simplify the model, or set estimation.draws higher."
-    detail = (
-        f"The fit depends on its {draw_count:,} draws. Simulation error is about {error.log_likelihood:,.1f} in the "
-        f"log-likelihood, {error.estimates:.2f} standard errors in the estimates and {error.std_errors:.0%} of their "
-        f"errors. {remedy}"
-    )
+    detail = f"The fit depends on its draws. {simulation_error(error.model_dump(), draw_count)} {remedy}"
     return Problem("too_few_draws", detail)

@@ -10,7 +10,7 @@ from ...display.frames import Route, answer_frame
 from ...errors import InputError, warn_of
 from ...serving.engine import Engine
 from ...serving.population import Selection
-from ...stored.manifest import Notice, Record
+from ...stored.manifest import Manifest, Notice, Record
 from ...summaries.intervals import with_intervals
 
 Segments = Sequence[tuple[dict[str, Any], np.ndarray]]  # Each segment's defining values, and its tasks.
@@ -46,10 +46,18 @@ def answer_with_uncertainty[AnswerT: Answer](
     return answer.model_copy(update={"uncertainty": interval_method(engine, selection)})
 
 
+def _why_no_replicates(manifest: Manifest) -> str:
+    diagnostics = manifest.diagnostics
+    if diagnostics.converged is False:
+        return "This model did not converge, so it has no intervals. See its warnings."
+    if diagnostics.simulation_error and manifest.covariance is None:
+        return "This model's errors are mostly simulation noise, so it has no intervals. See its warnings."
+    return "This model has no replicates, so it has no intervals. See estimation.replicates."
+
+
 def for_each_replicate[T](engine: Engine, estimate: Callable[[Engine], T]) -> list[T]:
     if engine.replicates is None:
-        reason = "did not converge" if engine.manifest.diagnostics.converged is False else "has no replicates"
-        raise InputError("no_uncertainty", f"This model {reason}, so it has no intervals. See estimation.replicates.")
+        raise InputError("no_uncertainty", _why_no_replicates(engine.manifest))
     return [estimate(engine.replicate(number)) for number in range(len(engine.replicates))]
 
 
