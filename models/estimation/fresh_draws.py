@@ -18,7 +18,7 @@ _FRESH_STREAM = 1  # With the seed, it picks draws that the fit did not use.
 _NEGLIGIBLE = 0.15
 _NEGLIGIBLE_PER_ROOT_PERSON = 0.005
 _RATE = 0.7  # The error falls about as this power of the number of draws.
-_MOST_GROWTH = 8  # An error that is far too large is badly measured, so draws grow by no more than this at once.
+_MOST_DOUBLINGS = 3  # An error that is far too large is badly measured, so draws grow by no more than this at once.
 _LOG_UNDERFLOW = -60  # A log-probability below this is found again in logarithms, since float32 may have lost it.
 _TIE = 1e-6  # Probabilities that differ by less than this share count as equal.
 
@@ -47,6 +47,12 @@ def log_likelihoods(
     return by_person
 
 
+def pooled(first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return people's log-likelihoods [P] on both of two twin sets of draws, and the error of their weighted total."""
+    error = log_likelihood_error((first - second) / math.sqrt(2), weights)  # Pooling halves the variance.
+    return np.logaddexp(first, second) - math.log(2), error
+
+
 def log_likelihood_error(twin_gaps: np.ndarray, weights: np.ndarray) -> float:
     """Return the root mean square error of a weighted total, from the gaps [P] between people's twin results.
 
@@ -63,7 +69,9 @@ def negligible_log_likelihood(panel: Panel) -> float:
 
 def growth(excess: float) -> int:
     """Return the power of 2 by which draws must grow, where their error is this many times the negligible one."""
-    return min(2 ** math.ceil(math.log2(excess) / _RATE), _MOST_GROWTH)
+    if not excess > 1:
+        return 1
+    return 2 ** math.ceil(min(math.log2(excess) / _RATE, _MOST_DOUBLINGS))
 
 
 @torch.no_grad()

@@ -13,7 +13,7 @@ from ..stored.manifest import Metrics
 from ..training.prepare import Training
 from .adapted.placement import place
 from .choice_model import ChoiceModel
-from .fresh_draws import growth, log_likelihood_error, log_likelihoods, negligible_log_likelihood
+from .fresh_draws import growth, log_likelihoods, negligible_log_likelihood, pooled
 from .metrics import measure
 from .outcome import Outcome
 from .progress import SCORING, Progress
@@ -83,13 +83,12 @@ def _score(model: ChoiceModel, panel: Panel, most_draws: int, seed: int) -> _Par
     draw_count = _FIRST_DRAWS
     while True:
         first, second = (log_likelihoods(model, panel, placement, draw_count, seed, twin) for twin in (False, True))
-        error = log_likelihood_error((first - second) / math.sqrt(2), weights)  # Pooling halves the variance.
+        by_person, error = pooled(first, second, weights)
         excess = error / negligible_log_likelihood(panel)
         if not excess > 1 or 2 * draw_count >= most_draws:
             break
         draw_count = min(draw_count * growth(excess), most_draws // 2)
-    pooled = np.logaddexp(first, second) - math.log(2)
-    return _PartScore(pooled * weights * panel.weight_scale, error * panel.weight_scale)
+    return _PartScore(by_person * weights * panel.weight_scale, error * panel.weight_scale)
 
 
 def _most_draws(part: str, panel: Panel) -> int:

@@ -47,6 +47,7 @@ class MixedLogit(Mnl):
         self.is_triangular = constant([[kind == "triangular"] for kind in distributions], torch.bool)  # [F,1]
         self.lognormal_sign = constant([[LOGNORMAL_SIGNS.get(kind, 0.0)] for kind in distributions])  # [F,1]
         self.has_lognormal = any(kind in LOGNORMAL_SIGNS for kind in distributions)
+        self.is_linear_in_variates = not (self.has_lognormal or self.cost in self.distributions)
         if self.has_lognormal or self.cost:
             self.numbers_per_draw = _NUMBERS_PER_FACTOR * len(random)
 

@@ -28,39 +28,53 @@ def panel_log_likelihood(
 ) -> Tensor:
     """Return each person's log-likelihood, [P], in float64. The large blocks are held in `precision`."""
     people = len(base)
-    gaps = _gaps(base, loadings, available)
     factors = factors.expand(people, -1, -1)
     if log_weights is not None:
         log_weights = log_weights.expand(people, -1)
-    return _LogLikelihood.apply(gaps.to(precision), factors, log_weights, kernel)
+    return _LogLikelihood.apply(base, loadings, factors, log_weights, available, kernel, precision)
 
 
-def _gaps(base: Tensor, loadings: Tensor, available: Tensor) -> Tensor:
+def _gaps(base: Tensor, loadings: Tensor, available: Tensor, precision: torch.dtype) -> Tensor:
     """Return each rival's loadings and base, less the chosen alternative's, [P,T,J-1,F+1]."""
-    columns = torch.cat([loadings, base[..., None]], dim=-1)  # The base loads on one more factor, which is always 1.
-    unavailable_gap = columns.new_zeros(columns.shape[-1])
-    # Assigning the number would copy it from the host, and wait for the device.
-    unavailable_gap[-1:].fill_(_UNAVAILABLE)
-    rivals = columns[:, :, 1:]
-    chosen = columns[:, :, :1]
-    return torch.where(available[:, :, 1:, None], rivals - chosen, unavailable_gap)
+    people, tasks, alternatives, factor_count = loadings.shape
+    is_unavailable = ~available[:, :, 1:]
+    gaps = base.new_empty((people, tasks, alternatives - 1, factor_count + 1), dtype=precision)
+    gaps[..., :-1] = (loadings[:, :, 1:] - loadings[:, :, :1]).masked_fill_(is_unavailable[..., None], 0)
+    gaps[..., -1] = (base[:, :, 1:] - base[:, :, :1]).masked_fill_(is_unavailable, _UNAVAILABLE)
+    return gaps
+
+
+def _by_alternative(by_gaps: Tensor, dtype: torch.dtype) -> Tensor:
+    """Turn derivatives by the rivals' gaps into those by every alternative's own values. The chosen one is in all."""
+    return torch.cat([-by_gaps.sum(dim=2, keepdim=True), by_gaps], dim=2).to(dtype)
 
 
 class _LogLikelihood(torch.autograd.Function):
     """Find the value and the gradient together, so that no [P,T,J,R] tensor is ever kept."""
 
     @staticmethod
-    def forward(ctx: Any, gaps: Tensor, factors: Tensor, log_weights: Tensor | None, kernel: Kernel) -> Tensor:
+    def forward(
+        ctx: Any,
+        base: Tensor,
+        loadings: Tensor,
+        factors: Tensor,
+        log_weights: Tensor | None,
+        available: Tensor,
+        kernel: Kernel,
+        precision: torch.dtype,
+    ) -> Tensor:
         people, _, draws = factors.shape
-        needs_gaps, needs_factors, needs_weights, _ = ctx.needs_input_grad
+        needs_base, needs_loadings, needs_factors, needs_weights, *_ = ctx.needs_input_grad
+        gaps = _gaps(base, loadings, available, precision)
         results = Results(
             log_likelihood=gaps.new_empty(people, dtype=torch.float64),
-            by_gaps=gaps.new_empty(gaps.shape) if needs_gaps else None,
+            by_gaps=gaps.new_empty(gaps.shape) if needs_base or needs_loadings else None,
             by_factors=gaps.new_empty(factors.shape) if needs_factors else None,
             by_weights=gaps.new_empty(people, draws) if needs_weights else None,
         )
         kernel(gaps, factors, log_weights, results)
         ctx.save_for_backward(results.by_gaps, results.by_factors, results.by_weights)
+        ctx.dtype = base.dtype
         if log_weights is None:
             return results.log_likelihood - math.log(draws)  # Each draw weighs 1/R.
         return results.log_likelihood
@@ -70,10 +84,13 @@ class _LogLikelihood(torch.autograd.Function):
         by_gaps, by_factors, by_weights = ctx.saved_tensors
         (by_person,) = upstream  # [P]
         negated = -by_person[:, None, None]  # A kernel gives minus the derivatives by the gaps and the factors.
+        by_base = by_loadings = None
         if by_gaps is not None:
-            by_gaps = by_gaps * negated[..., None]
+            by_columns = _by_alternative(by_gaps * negated[..., None].to(by_gaps.dtype), ctx.dtype)
+            by_base = by_columns[..., -1]
+            by_loadings = by_columns[..., :-1]
         if by_factors is not None:
             by_factors = by_factors * negated.to(by_factors.dtype)
         if by_weights is not None:
             by_weights = by_weights * by_person[:, None].to(by_weights.dtype)
-        return by_gaps, by_factors, by_weights, None
+        return by_base, by_loadings, by_factors, by_weights, None, None, None

@@ -91,6 +91,18 @@ def test_extreme_utilities_stay_exact(chosen, rival, precision, place):
     assert found.item() == pytest.approx(-np.logaddexp(0, rival - chosen), rel=1e-6)
 
 
+@pytest.mark.parametrize("scale", [1, 8, 300])
+def test_the_compiled_kernel_on_many_tasks_factors_and_draws(scale):
+    generator = torch.Generator().manual_seed(0)
+    shapes = (3, 21, 4), (3, 21, 4, 9), (3, 9, 301), (3, 301)
+    tensors = [torch.randn(shape, generator=generator, dtype=torch.float64).requires_grad_() for shape in shapes]
+    inputs = (tensors[0] * scale, tensors[1] * scale / 3, *tensors[2:], torch.ones(3, 21, 4, dtype=torch.bool))
+    found = panel_log_likelihood(compiled.evaluate, *inputs, torch.float64)
+    expected = plain_log_likelihood(Logit(), *inputs, torch.arange(4).expand(3, 21, 4))
+    results = ([value, *torch.autograd.grad(value.sum(), tensors, retain_graph=True)] for value in (found, expected))
+    torch.testing.assert_close(*results, rtol=1e-9, atol=1e-9)
+
+
 def test_a_long_history_does_not_underflow(place):
     kernel, device = place
     with torch.device(device):

@@ -86,7 +86,7 @@ def by_quadrature(shape, table, model):
 
 
 def assert_exact(model, exact, free, weight_scale=1):
-    """The fit aims at a root mean square of 0.15, 0.1 and 5%. Each limit here is about twice that."""
+    """The fit aims at a root mean square of 0.15 in log-likelihood and 0.1 errors in estimates."""
     assert log_likelihood(model) == pytest.approx(exact.log_likelihood, abs=0.4 * weight_scale)
     assert abs(exact.moves).max() < 0.2
     assert [estimates(model, "std_error")[name] for name in free] == pytest.approx(exact.errors, rel=0.06)

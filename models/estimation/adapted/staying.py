@@ -1,7 +1,7 @@
 """Draws of a mixed logit that stay where the choices hold them, while the parameters move.
 
-A draw that moves with the parameters soon leaves a narrow posterior. And where a lognormal lets some people choose
-almost without error, it crosses cliffs, so that the likelihood is lumpy and its Hessian is noise. Here the scores
+A draw that moves with the parameters soon leaves a narrow posterior. And where some people choose almost without
+error, it crosses cliffs, so that the likelihood is lumpy and its Hessian is noise. Here the scores
 take back the part of any change in tastes that the choices would resist, and the draw's weight changes instead:
 
     z = z0 - gain @ (v(theta, z) - v(theta0, z))        gain = (I + H)^-1 H (dv/dz)^-1
@@ -27,6 +27,7 @@ from .placement import AdaptedPlacement, Placement, is_worth_adapting
 from .scores import Scores
 
 _NARROW = 20  # Moving draws fail where a score's posterior precision averages more than this.
+_CLIFF = 12  # They also fail where one spread of a taste changes the log-odds of a choice by more than this.
 _FIRMNESS = 1000  # A few draws miss most cliffs, so stiffness is multiplied by up to this where people have much of it.
 _STIFFNESS_DRAWS = 128
 _STIFFNESS_STREAM = 4
@@ -80,7 +81,7 @@ def staying_if_needed(model: ChoiceModel, panel: Panel, placement: Placement, se
         return placement
     people = torch.cat([bucket.people for bucket in panel.buckets])
     precisions = placement.own.inverse_root[people].square().sum(dim=1)  # [P,S]
-    if not family.has_lognormal and precisions.mean(dim=0).max() < _NARROW:
+    if precisions.mean(dim=0).max() < _NARROW and not _has_cliffs(family, panel):
         return placement
 
     everybody, dimensions = placement.own.mean.shape
@@ -98,6 +99,21 @@ def staying_if_needed(model: ChoiceModel, panel: Panel, placement: Placement, se
     firming = (1 + _FIRMNESS * typical**2).sqrt()
     gain = _gain(stiffness * firming.outer(firming), slopes=tastes[..., 1:])
     return _StayingPlacement(placement, _Anchor(centres, tastes, gain))
+
+
+@torch.no_grad()
+def _has_cliffs(family: MixedLogit, panel: Panel) -> bool:
+    """Say whether a small change of score can turn some choice from nearly certain to nearly impossible."""
+    if not family.is_linear_in_variates:
+        return True  # Some draws scale up every utility, however small the loadings.
+    dimensions = len(family.noise_kinds)
+    for block in panel.chunks(per_person=0, per_cell=2 * dimensions):
+        batch = block.batch
+        loadings = family(batch, batch.terms.new_zeros(1, dimensions, 1)).loadings.unflatten(1, (batch.tasks, -1))
+        gaps = (loadings - loadings[:, :, :1]).flatten(1, 2) * batch.available[..., None]
+        if gaps.abs().max() > _CLIFF:
+            return True
+    return False
 
 
 def _linearised_tastes(family: Family, batch: Batch, centre: Tensor) -> Tensor:

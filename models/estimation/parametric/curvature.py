@@ -117,7 +117,7 @@ def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
 
 def keeping_curvature(likelihood: Likelihood, point: Point, curvature: Curvature) -> Optimum:
     """Move to the maximum with a curvature that was measured on other draws."""
-    point = bfgs(likelihood, point, _CONVERGED / 2)
+    point = bfgs(likelihood, point._replace(sqrt_covariance=curvature.sqrt_covariance), _CONVERGED / 2)
     distance = np.sqrt(_squared_distance(likelihood(point.values).gradient, curvature))
     return Optimum(point.values, point.log_likelihood, curvature, float(distance))
 

@@ -6,13 +6,16 @@ from typing import NamedTuple
 from ... import limits
 from ...spec.estimation import Estimation
 from ..fresh_draws import growth
-from .curvature import Optimum, keeping_curvature, measure_curvature, refine_by_newton
+from .curvature import Curvature, Optimum, keeping_curvature, measure_curvature, refine_by_newton
 from .kernel_likelihood import KernelLikelihood
-from .search import ROUGH_TOLERANCE, search
-from .simulation_error import DOUBTFUL, Measured, measure_error
+from .quasi_newton import Point
+from .search import search
+from .simulation_error import DOUBTFUL, Measured, measure_error, rough_excess
 
 _MOST_NUMBERS = 2**29  # One pass may simulate this many utilities and scores, or else take the draws below.
 _ALWAYS_ALLOWED = 2048
+_NEAR = 0.05  # Within this many standard errors of the maximum, the Hessian is that of the maximum.
+_SLACK = 1.5  # An error is itself measured with error, so missing the aim by less is not worth another fit.
 _PATIENCE = 8  # A fault that draws may not cure is given this many times the first draws.
 
 
@@ -24,33 +27,42 @@ class _Counts(NamedTuple):
 
 
 def with_enough_draws(
-    likelihood: KernelLikelihood, optimum: Optimum, estimation: Estimation
+    likelihood: KernelLikelihood, point: Point, estimation: Estimation
 ) -> tuple[KernelLikelihood, Optimum, Measured]:
-    """Return the likelihood on the draws that were needed, its maximum, and the error that is left."""
+    """Go on from a point near the maximum. Return the likelihood on the draws that it needed, and the error left."""
     first = likelihood.draw_count
     most = estimation.draws or max(_most_draws(likelihood), first)
     counts = _Counts(maximum=first, hessian=first)
+    if first < most:  # A first look at the error saves a Hessian on draws that are far too few.
+        needed = min(first * growth(rough_excess(likelihood, point.values, estimation.seed)), most)
+        counts = _Counts(maximum=needed, hessian=max(needed // 2, first))
+
+    curvature = None
     while True:
+        if counts.maximum > likelihood.draw_count:
+            likelihood = likelihood.on_draws(counts.maximum, estimation.seed, estimation.draw_type)
+            point = search(likelihood, point, _NEAR)
+        optimum = _finish(likelihood, point, curvature, counts.hessian, estimation)
         measured = measure_error(likelihood, optimum, estimation.seed)
         needed = _needed(counts, measured, optimum, optimum.is_converged(likelihood), patience=_PATIENCE * first)
         needed = _Counts(maximum=min(max(needed), most), hessian=min(needed.hessian, most))
         if needed == counts:
             return likelihood, optimum, measured
-
-        if needed.maximum > counts.maximum:
-            likelihood = likelihood.on_draws(needed.maximum, estimation.seed, estimation.draw_type)
-        point = search(likelihood, optimum.as_point(), ROUGH_TOLERANCE)
-        if needed.hessian == needed.maximum:
-            optimum = refine_by_newton(likelihood, point)
-        elif needed.hessian == counts.hessian:
-            optimum = keeping_curvature(likelihood, point, optimum.curvature)
-        else:
-            near = keeping_curvature(likelihood, point, optimum.curvature).as_point()
-            on_fewer = likelihood.on_draws(needed.hessian, estimation.seed, estimation.draw_type)
-            optimum = keeping_curvature(
-                likelihood, near, measure_curvature(on_fewer, near.values, near.sqrt_covariance)
-            )
+        point = optimum.as_point()
+        curvature = optimum.curvature if needed.hessian == counts.hessian else None
         counts = needed
+
+
+def _finish(
+    likelihood: KernelLikelihood, point: Point, curvature: Curvature | None, hessian_draws: int, estimation: Estimation
+) -> Optimum:
+    """Reach the maximum with an earlier curvature, or else with one that is measured on this many draws."""
+    if curvature is None and hessian_draws == likelihood.draw_count:
+        return refine_by_newton(likelihood, point)
+    if curvature is None:
+        on_fewer = likelihood.on_draws(hessian_draws, estimation.seed, estimation.draw_type)
+        curvature = measure_curvature(on_fewer, point.values, point.sqrt_covariance)
+    return keeping_curvature(likelihood, point, curvature)
 
 
 def _needed(counts: _Counts, measured: Measured, optimum: Optimum, is_converged: bool, patience: int) -> _Counts:
@@ -61,9 +73,9 @@ def _needed(counts: _Counts, measured: Measured, optimum: Optimum, is_converged:
         return counts  # No draws settle a parameter that runs off.
 
     maximum, hessian = counts
-    if measured.excess_of_maximum > 1:
+    if measured.excess_of_maximum > _SLACK:
         maximum *= growth(measured.excess_of_maximum)
-    if measured.excess_of_hessian > (1 if is_patient else DOUBTFUL):  # Few draws settle a curvature that is near 0.
+    if measured.excess_of_hessian > (_SLACK if is_patient else DOUBTFUL):  # Draws hardly settle a curvature near 0.
         hessian *= growth(measured.excess_of_hessian)
     return _Counts(maximum, hessian)
 

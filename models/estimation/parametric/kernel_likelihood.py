@@ -24,7 +24,6 @@ class Contributions(NamedTuple):
     """What each person of a block adds to the log-likelihood and to its gradient."""
 
     first_tasks: np.ndarray  # [P]
-    weights: np.ndarray  # [P]
     log_likelihoods: np.ndarray  # [P], without the weights
     scores: np.ndarray  # [P,D], with the weights
 
@@ -45,7 +44,8 @@ class KernelLikelihood(Likelihood):
         family = model.family
         panel = panel.double()
         super().__init__(family, panel, _SIMULATED if family.noise_kinds else torch.float64, on_pass)
-        self.is_adapted = adapting_seed is not None and can_adapt(family, panel)
+        self.is_plain = adapting_seed is None
+        self.is_adapted = not self.is_plain and can_adapt(family, panel)
         self.draw_count = draw_count
         self._adapting_seed = adapting_seed
         self._adapted_at = np.full(1, np.nan)
@@ -79,11 +79,15 @@ class KernelLikelihood(Likelihood):
         self._kept_draws = None
         self._last_evaluation = None
 
-    @torch.no_grad()
     def log_likelihood(self, values: np.ndarray) -> float:
+        return float(self.log_likelihoods(values) @ self.panel.weights())
+
+    @torch.no_grad()
+    def log_likelihoods(self, values: np.ndarray) -> np.ndarray:
+        """Return each person's log-likelihood [P], without their weight."""
         theta = self._begin_pass(values)[None]
-        blocks = self._blocks_with_draws()
-        return sum((self._by_person(block, draws, theta) @ block.weight).item() for block, draws in blocks)
+        by_block = [self._by_person(block, draws, theta) for block, draws in self._blocks_with_draws()]
+        return torch.cat(by_block).cpu().numpy()
 
     def scores(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         return ((people.first_tasks, people.scores) for people in self.contributions(values))
@@ -96,7 +100,6 @@ class KernelLikelihood(Likelihood):
             by_person = self._by_person(block, draws, copies)
             yield Contributions(
                 first_tasks=block.task_index[:, 0].cpu().numpy(),
-                weights=block.weight.cpu().numpy(),
                 log_likelihoods=by_person.detach().cpu().numpy(),
                 scores=self._gradients(by_person @ block.weight, copies),
             )

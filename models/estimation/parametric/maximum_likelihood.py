@@ -67,11 +67,12 @@ def maximise(
     progress.begin(STANDARD_ERRORS, expected_ticks=len(best.values))
     if len(ends) > 1:
         likelihood.adapt(best.values)  # The draws are where the last start left them.
-    optimum = refine_by_newton(likelihood, best)
     simulation = None
     if family.noise_kinds:
         assert isinstance(likelihood, KernelLikelihood)
-        likelihood, optimum, simulation = with_enough_draws(likelihood, optimum, estimation)
+        likelihood, optimum, simulation = with_enough_draws(likelihood, best, estimation)
+    else:
+        optimum = refine_by_newton(likelihood, best)
     theta = likelihood.theta(optimum.values)
     parameters, covariance = standard_errors(likelihood, optimum, training)
     family.set_theta(theta * family.signs(theta))
