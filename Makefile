@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: install demo test lint fault-run soak bench gpu-checks mdn-paper mapl-paper
+.PHONY: install demo test lint fault-run soak bench exactness gpu-checks mdn-paper mapl-paper
 
 install: .venv/.installed
 
@@ -28,7 +28,7 @@ gpu-checks: .venv/.installed-dev
 bench: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.speed $(PARTS)
 
-soak mdn-paper mapl-paper: .venv/.installed-bench
+soak exactness mdn-paper mapl-paper: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.$(subst -,_,$@)
 
 .venv/.installed: pyproject.toml constraints.txt

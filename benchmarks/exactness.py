@@ -20,7 +20,7 @@ from .speed.peers import xlogit_estimates, xlogit_fit
 from .speed.shapes import Case
 
 SEEDS = range(5)
-EXACT = {"draws": 32_768, "seed": 99}
+EXACT = {"draws": 16_384, "seed": 99}
 PLAIN = {"draws": 1024, "draw_type": "sobol"}
 SPREADS = {  # Each survey has its true spread.
     "8 normals, 1,000 x 12": (lambda seed: normals(1000, 12, 3, 8, 0.8, seed=seed), 0.8),
@@ -89,10 +89,10 @@ def mixed_logits() -> Iterator[list[str]]:
 
 
 def spreads() -> Iterator[list[str]]:
-    for family in ("mdn_logit", "hybrid", "mapl", "logit_mixed"):
+    for family, seeds in {"mdn_logit": SEEDS, "hybrid": SEEDS, "mapl": SEEDS, "logit_mixed": SEEDS[:1]}.items():
         row = [family]
         for make, truth in SPREADS.values():
-            surveys = {seed: make(seed) for seed in SEEDS}
+            surveys = {seed: make(seed) for seed in seeds}
             models = [
                 fitted(table, spec | {"model": {"family": family}}, seed=seed, replicates=0)[0]
                 for seed, (table, spec) in surveys.items()

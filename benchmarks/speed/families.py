@@ -31,7 +31,7 @@ def spec_for(family: str) -> Spec:
 def seconds_to_fit(family: str, choices: int) -> float:
     from tastemix.models import fit
 
-    fit(generated(20).table, generated(20, draws=2).spec(), warn=False)
+    fit(generated(20).table, generated(20).spec(), warn=False)
     table = generated(choices // 10).table
     return timed(lambda: fit(table, spec_for(family)))[1]
 

@@ -57,9 +57,9 @@ def kernels() -> Iterator[list[str]]:
 
 
 def fits() -> Iterator[list[str]]:
-    case, neural = generated(100_000, draws=1024), spec_for("mdn_logit")
+    case, neural = generated(100_000), spec_for("mdn_logit")
     neural["estimation"] |= {"device": "cuda"}
-    for label, spec in (("Mixed logit, 1,024 draws", case.spec(device="cuda")), ("MDN-Logit point fit", neural)):
+    for label, spec in (("Mixed logit", case.spec(device="cuda")), ("MDN-Logit point fit", neural)):
         yield [label, *(f"{seconds(partial(fit, case.table, spec), kernel):.2f}" for kernel in KERNELS)]
 
 

@@ -12,7 +12,6 @@ from ..common import show
 from .measuring import alone, typical
 from .shapes import Case, electricity_case, generated, swissmetro_case
 
-FRESH_DRAWS = 16_384
 CASES: dict[str, Callable[[], Case]] = {
     "Electricity, 6 normals, 1,000 draws": electricity_case,
     "Swissmetro, normal time, 1,000 draws": swissmetro_case,
@@ -61,12 +60,6 @@ def our_fit(case: Case, spec: Spec) -> Reached:
     return Reached(manifest.metrics["train"].log_likelihood, estimates)
 
 
-def on_fresh_draws(label: str, estimates: dict[str, float]) -> float:
-    """Two maxima on a few draws can differ by their luck with those draws. This shows which is really higher."""
-    case = CASES[label]()
-    return our_fit(case, case.spec(draws=FRESH_DRAWS) | {"fixed": estimates}).log_likelihood
-
-
 def xlogit_estimates(model: Any, case: Case) -> dict[str, float]:
     """Under our names."""
     names = [
@@ -82,26 +75,41 @@ def theirs(label: str) -> tuple[Reached, float]:
     return Reached(model.loglikelihood, xlogit_estimates(model, case)), seconds
 
 
-def ours(label: str) -> tuple[Reached, float]:
-    """On xlogit's own draws, so that the likelihoods can be compared."""
+def ours(label: str, on_plain_draws: bool) -> tuple[Reached, float]:
     case = CASES[label]()
-    our_fit(generated(20), generated(20, draws=2).spec(draw_type="halton"))
-    return typical(lambda: our_fit(case, case.spec(draw_type="halton")))
+    our_fit(generated(20), generated(20).spec())
+    return typical(lambda: our_fit(case, case.on_plain_draws() if on_plain_draws else case.spec()))
+
+
+def exact_log_likelihood(label: str, estimates: dict[str, float]) -> float:
+    case = CASES[label]()
+    return our_fit(case, case.spec() | {"fixed": estimates}).log_likelihood
 
 
 def rows() -> Iterator[list[str]]:
     for label in CASES:
-        ((own, seconds), memory), ((peer, peer_seconds), peer_memory) = alone(ours, label), alone(theirs, label)
-        times = [f"{seconds:.3f} / {peer_seconds:.3f}", f"{peer_seconds / seconds:.1f}x"]
-        likelihoods = [f"{own.log_likelihood:,.2f} / {peer.log_likelihood:,.2f}", ""]
-        if abs(own.log_likelihood - peer.log_likelihood) > 0.01:
-            likelihoods[1] = " / ".join(f"{on_fresh_draws(label, one.estimates):,.2f}" for one in (own, peer))
-        yield [label, *times, *likelihoods, f"{memory:,.0f} / {peer_memory:,.0f}"]
+        (exact, seconds), memory = alone(ours, label, False)
+        (plain, plain_seconds), _ = alone(ours, label, True)
+        (peer, peer_seconds), peer_memory = alone(theirs, label)
+        yield [
+            label,
+            f"{seconds:.3f} / {peer_seconds:.3f}",
+            f"{peer_seconds / seconds:.1f}x",
+            f"{exact.log_likelihood:,.1f} / {exact_log_likelihood(label, peer.estimates):,.1f}",
+            f"{memory:,.0f} / {peer_memory:,.0f}",
+            f"{peer_seconds / plain_seconds:.1f}x",
+            f"{plain.log_likelihood:,.2f} / {peer.log_likelihood:,.2f}",
+        ]
 
 
 def main() -> None:
-    show(
-        "Ours / xlogit's, with 500 draws unless stated",
-        ["Fit", "Seconds", "Ratio", "Log-likelihood", f"If unequal, on {FRESH_DRAWS:,} fresh draws", "Peak MiB"],
-        rows(),
-    )
+    header = [
+        "Fit",
+        "Seconds",
+        "Ratio",
+        "Exact log-likelihood",
+        "Peak MiB",
+        "Ratio on its draws",
+        "Log-likelihood on them",
+    ]
+    show("Ours by default / xlogit's, on 500 draws unless stated", header, rows())

@@ -23,7 +23,11 @@ class Case(NamedTuple):
         model = {"family": "mixed_logit", "random": self.random} if self.random else {"family": "mnl"}
         data = DATA | ({"availability": "available"} if "available" in self.table.columns else {})
         utilities = {"*": {name: name for name in self.terms}}
-        return {"data": data, "utilities": utilities, "model": model, "estimation": {"draws": self.draws} | estimation}
+        return {"data": data, "utilities": utilities, "model": model, "estimation": estimation}
+
+    def on_plain_draws(self, **estimation: object) -> Spec:
+        """On the draws that xlogit takes."""
+        return self.spec(draws=self.draws, draw_type="halton", **estimation)
 
 
 def generated(

@@ -25,11 +25,15 @@ _NUMBERS_PER_SLOPE = 4  # Finding a mode takes about this many numbers for each 
 class Placement:
     """Plain draws from the population, for everybody."""
 
-    stays = False  # Whether the draws keep their tastes as the parameters move, and change their weights instead.
+    is_far_from_normal = False  # Whether the posteriors are apt to be.
 
     def draws(self, family: Family, block: Block, source: Draws, count: int | None = None) -> BlockDraws:
         """Make a block's draws from the first `count` of the source's."""
         return NoiseDraws(source.noise(block.people, count))
+
+    def reach(self, family: Family, panel: Panel) -> float:
+        """Say how far the parameters have moved since the placing, where the draws can follow them only as far as 1."""
+        return 0
 
 
 class AdaptedPlacement(Placement):
@@ -39,7 +43,7 @@ class AdaptedPlacement(Placement):
         self.own = own
         self.scores = scores
         self.units = units
-        self.stays = self.stays or isinstance(scores, GridScores)
+        self.is_far_from_normal = isinstance(scores, GridScores)
 
     def draws(self, family: Family, block: Block, source: Draws, count: int | None = None) -> BlockDraws:
         if not is_worth_adapting(block):

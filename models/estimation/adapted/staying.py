@@ -26,9 +26,11 @@ from ..choice_model import BlockDraws, ChoiceModel
 from .placement import AdaptedPlacement, Placement, is_worth_adapting
 from .scores import Scores
 
-_NARROW = 20  # Moving draws fail where a score's posterior precision averages more than this.
+_NARROW = 20  # Moving draws fail where a score's posterior precision has a larger root mean square than this.
 _CLIFF = 12  # They also fail where one spread of a taste changes the log-odds of a choice by more than this.
 _FIRMNESS = 1000  # A few draws miss most cliffs, so stiffness is multiplied by up to this where people have much of it.
+_SAFE_SLOPES = 0.5  # The draws follow a change of up to this share in the spreads.
+_OVERREACH_COST = 3
 _STIFFNESS_DRAWS = 128
 _STIFFNESS_STREAM = 4
 _DIFFERENCE = 1e-3  # The step in a score for the slope of v.
@@ -40,6 +42,14 @@ class _Anchor(NamedTuple):
     tastes: Tensor  # [P,S,1+S], v there and its slopes, when the draws were placed
     gain: Tensor  # [P,S,S]
 
+    def take(self, people: Tensor) -> _Anchor:
+        return _Anchor(*(table[people] for table in self))
+
+    def taken_back(self, family: Family, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return what the scores take back at the centre [P,S,1], and its slopes in them [P,S,S]."""
+        change = self.gain @ (_linearised_tastes(family, batch, self.centre) - self.tastes)
+        return change[..., :1], change[..., 1:]
+
 
 class _StayingDraws(NamedTuple):
     scores: Tensor  # [P,S,R], as they were placed
@@ -47,31 +57,39 @@ class _StayingDraws(NamedTuple):
     anchor: _Anchor
 
     def utility(self, family: Family, batch: Batch) -> Utility:
-        centre, placed_tastes, gain = self.anchor
-        taken_back = gain @ (_linearised_tastes(family, batch, centre) - placed_tastes)
-        at_centre, slopes = taken_back.tensor_split([1], dim=2)
-        inverse_jacobian = torch.eye(len(slopes[0]), device=slopes.device) + slopes
+        at_centre, slopes = self.anchor.taken_back(family, batch)
+        inverse_jacobian = torch.eye(slopes.shape[1], device=slopes.device) + slopes
         jacobian = torch.linalg.inv_ex(inverse_jacobian).inverse
-        shift = jacobian @ (slopes @ centre - at_centre)
+        shift = jacobian @ (slopes @ self.anchor.centre - at_centre)
         scores = torch.baddbmm(shift.float(), jacobian.float(), self.scores)
-        log_volume = -torch.linalg.slogdet(inverse_jacobian).logabsdet[:, None].float()
-        log_ratios = self.log_inverse_density + log_volume - scores.square().sum(dim=1) / 2
+
+        log_volume = -torch.linalg.slogdet(inverse_jacobian).logabsdet
+        penalty = _OVERREACH_COST * (_squared_reach(slopes) - 1).relu().square()
+        log_ratios = self.log_inverse_density + (log_volume - penalty)[:, None].float() - scores.square().sum(dim=1) / 2
         return Scores(family).draws(ImportanceSample(scores, log_ratios)).utility(family, batch)
 
 
-class _StayingPlacement(AdaptedPlacement):
-    stays = True
+def _squared_reach(slopes: Tensor) -> Tensor:
+    """Far out, the map is singular and a search would chase lucky draws. So a reach beyond 1 is penalised."""
+    return (slopes / _SAFE_SLOPES).square().sum(dim=(1, 2))
 
+
+class _StayingPlacement(AdaptedPlacement):
     def __init__(self, moving: AdaptedPlacement, anchors: _Anchor) -> None:
         super().__init__(moving.own, moving.scores, moving.units)
+        self.is_far_from_normal = True
         self._anchors = anchors
 
     def draws(self, family: Family, block: Block, source: Draws, count: int | None = None) -> BlockDraws:
         if not is_worth_adapting(block):
             return super().draws(family, block, source, count)
         scores, log_ratios = self.sample(block, source, count)
-        anchor = _Anchor(*(table[block.people] for table in self._anchors))
-        return _StayingDraws(scores, log_ratios + scores.square().sum(dim=1) / 2, anchor)
+        return _StayingDraws(scores, log_ratios + scores.square().sum(dim=1) / 2, self._anchors.take(block.people))
+
+    @torch.no_grad()
+    def reach(self, family: Family, panel: Panel) -> float:
+        slopes = [self._anchors.take(bucket.people).taken_back(family, bucket.batch)[1] for bucket in panel.buckets]
+        return _squared_reach(torch.cat(slopes)).max().sqrt().item()
 
 
 def staying_if_needed(model: ChoiceModel, panel: Panel, placement: Placement, seed: int) -> Placement:
@@ -81,7 +99,8 @@ def staying_if_needed(model: ChoiceModel, panel: Panel, placement: Placement, se
         return placement
     people = torch.cat([bucket.people for bucket in panel.buckets])
     precisions = placement.own.inverse_root[people].square().sum(dim=1)  # [P,S]
-    if precisions.mean(dim=0).max() < _NARROW and not _has_cliffs(family, panel):
+    has_cliffs = _has_cliffs(family, panel)
+    if precisions.square().mean(dim=0).max().sqrt() < _NARROW and not has_cliffs:
         return placement
 
     everybody, dimensions = placement.own.mean.shape
@@ -95,10 +114,10 @@ def staying_if_needed(model: ChoiceModel, panel: Panel, placement: Placement, se
         tastes[block.people] = _linearised_tastes(family, block.batch, centres[block.people]).detach()
         stiffness[block.people] = _stiffness(model, block.batch, placement.sample(block, source))
 
-    typical = stiffness[people].diagonal(dim1=1, dim2=2).mean(dim=0).clamp(max=1)  # [S]
-    firming = (1 + _FIRMNESS * typical**2).sqrt()
-    gain = _gain(stiffness * firming.outer(firming), slopes=tastes[..., 1:])
-    return _StayingPlacement(placement, _Anchor(centres, tastes, gain))
+    if has_cliffs:
+        firming = _firming(stiffness[people].mean(dim=0))
+        stiffness = firming @ stiffness @ firming
+    return _StayingPlacement(placement, _Anchor(centres, tastes, _gain(stiffness, slopes=tastes[..., 1:])))
 
 
 @torch.no_grad()
@@ -134,6 +153,12 @@ def _stiffness(model: ChoiceModel, batch: Batch, draws: ImportanceSample) -> Ten
     roots = weighted_gradients.double() / posterior[:, None].clamp(min=_LEAST_WEIGHT).sqrt()
     roots = roots.nan_to_num(posinf=0, neginf=0)
     return roots @ roots.mT
+
+
+def _firming(typical_stiffness: Tensor) -> Tensor:
+    """Return the square root [S,S] of what multiplies stiffness. It is near 1 along any direction that has little."""
+    sizes, directions = torch.linalg.eigh(typical_stiffness)
+    return directions * (1 + _FIRMNESS * sizes.clamp(max=1) ** 2).sqrt() @ directions.T
 
 
 def _gain(stiffness: Tensor, slopes: Tensor) -> Tensor:

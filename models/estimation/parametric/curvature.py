@@ -25,6 +25,7 @@ _STALE_HESSIAN = 0.05  # A step longer than this, in standard errors or in utili
 _MOST_HESSIAN_PASSES = 2  # Between stages, a differenced Hessian may cost this many passes of the following stage.
 _LONGEST_DIFFERENCE = 0.02  # No finite difference moves utility by more than this.
 _MOST_ASYMMETRY = 3e-3  # Within this share of the curvature, errors are within about 0.2% of the central ones.
+_MOST_FORWARD_GAP = 0.09  # A larger gap between two Hessians may be the error of forward differences.
 _FEWEST_FOR_SYMMETRY = 3  # With fewer parameters, symmetry is too weak a check of forward differences.
 
 
@@ -111,15 +112,18 @@ def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
         current = trial
         if max(distance, np.abs(step / likelihood.units).max()) > _STALE_HESSIAN:
             curvature = measure_curvature(likelihood, values, curvature.sqrt_covariance)
-    distance = float(np.sqrt(_squared_distance(current.gradient, curvature)))
-    return Optimum(values, current.log_likelihood, curvature, distance)
+    return optimum_at(likelihood, values, curvature)
 
 
 def keeping_curvature(likelihood: Likelihood, point: Point, curvature: Curvature) -> Optimum:
     """Move to the maximum with a curvature that was measured on other draws."""
     point = bfgs(likelihood, point._replace(sqrt_covariance=curvature.sqrt_covariance), _CONVERGED / 2)
-    distance = np.sqrt(_squared_distance(likelihood(point.values).gradient, curvature))
-    return Optimum(point.values, point.log_likelihood, curvature, float(distance))
+    return optimum_at(likelihood, point.values, curvature)
+
+
+def optimum_at(likelihood: Likelihood, values: np.ndarray, curvature: Curvature) -> Optimum:
+    log_likelihood, gradient = likelihood(values)
+    return Optimum(values, log_likelihood, curvature, distance=float(np.sqrt(_squared_distance(gradient, curvature))))
 
 
 def curvature_gaps(other: Likelihood, optimum: Optimum, gradient: np.ndarray, parameters: np.ndarray) -> np.ndarray:
@@ -133,9 +137,16 @@ def curvature_gaps(other: Likelihood, optimum: Optimum, gradient: np.ndarray, pa
     if information is not None:
         return ((information @ directions) * directions).sum(axis=0) - 1
     steps = _difference_steps(other, directions)
-    gradient_falls = _gradient_falls(other, optimum.values, gradient, steps)
     lengths = np.linalg.norm(steps, axis=0) / np.linalg.norm(directions, axis=0)
-    return (gradient_falls * directions.T).sum(axis=1) / lengths - 1
+
+    def gaps(sign: int) -> np.ndarray:
+        gradient_falls = _gradient_falls(other, optimum.values, gradient, sign * steps)
+        return sign * (gradient_falls * directions.T).sum(axis=1) / lengths - 1
+
+    forward = gaps(1)
+    if np.abs(forward).max(initial=0) < _MOST_FORWARD_GAP:
+        return forward
+    return (forward + gaps(-1)) / 2
 
 
 def _squared_distance(gradient: np.ndarray, curvature: Curvature) -> float:

@@ -75,9 +75,12 @@ class KernelLikelihood(Likelihood):
         self._on_pass()
         self.family.set_theta(self.theta(values))
         self._placement = place_for_search(self._model, self.panel, seed, self.draw_count, near=self._placement)
-        self.draws_stay = self._placement.stays
         self._kept_draws = None
         self._last_evaluation = None
+
+    def reach(self, values: np.ndarray) -> float:
+        self.family.set_theta(self.theta(values))
+        return self._placement.reach(self.family, self.panel)
 
     def log_likelihood(self, values: np.ndarray) -> float:
         return float(self.log_likelihoods(values) @ self.panel.weights())

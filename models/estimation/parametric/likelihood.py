@@ -20,7 +20,6 @@ class Likelihood:
     """A subclass supplies `_evaluate` and `scores`, and `information` if that has a closed form."""
 
     is_adapted = False  # Whether its draws follow each person's posterior.
-    draws_stay = False  # Whether they then keep their tastes as the parameters move, and change their weights instead.
 
     def __init__(
         self, family: ParametricFamily, panel: Panel, precision: torch.dtype, on_pass: Callable[[], None]
@@ -53,6 +52,10 @@ class Likelihood:
 
     def adapt(self, values: np.ndarray) -> None:
         """Place each person's draws on their posterior under these values, if draws are adapted."""
+
+    def reach(self, values: np.ndarray) -> float:
+        """Say how far these values are from where the draws were adapted, if they can follow only as far as 1."""
+        return 0
 
     def information(self, values: np.ndarray) -> np.ndarray | None:
         """Return minus the Hessian [D,D], or None if it has no closed form."""

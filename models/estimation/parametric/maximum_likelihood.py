@@ -24,14 +24,15 @@ from .logit import LogitLikelihood
 from .multistart import best_of, multistart
 from .quasi_newton import bfgs
 from .search import FINE_TOLERANCE, ROUGH_TOLERANCE, search
-from .simulation_error import with_simulation_error
+from .simulation_report import with_simulation_error
 
 START_CHOICES = 20_000  # A sample of this many choices is enough to find starting values.
 _EARLY_DRAWS = (ROUGH_DRAWS, 256)  # A search goes through stages with these numbers of draws before it uses them all.
 _LEAST_SAVING = 1.5  # An early stage is worth running if the last has at least this many times its draws.
 _ROUGH_ITERATIONS = 25  # A mixed logit that needs more is weakly identified, and no better a start for them.
 _REPLICATE_DRAWS = 256  # Replicates are checked on this many draws.
-_PLAIN_DRAWS_EACH = 4  # Where draws cannot be adapted, this many plain ones stand for each.
+_AMPLE_FIRST_DRAWS = 512  # A fit starts with this many where they cannot be adapted, or cost next to nothing.
+_CHEAP_UTILITIES = 2**22
 _AT_BEST = 0.1  # A start has reached the best optimum if its log-likelihood is within this of it.
 
 
@@ -95,7 +96,7 @@ def maximise(
     if simulation is None:
         return outcome, likelihood
     assert isinstance(likelihood, KernelLikelihood)
-    outcome = with_simulation_error(outcome, simulation, likelihood.draw_count, estimation)
+    outcome = with_simulation_error(outcome, likelihood, optimum, simulation, training)
     if family.may_diverge:
         return outcome, likelihood.on_draws(min(_REPLICATE_DRAWS, likelihood.draw_count), estimation.seed)
     return outcome, likelihood
@@ -122,7 +123,11 @@ def _stages(
 
 def _first_draws(family: ParametricFamily, training: Training, panel: Panel) -> int:
     draws = max(training.spec.model.default_draws, enough_for_moments(len(family.noise_kinds)))
-    return draws if can_adapt(family, panel) else _PLAIN_DRAWS_EACH * draws
+    if not can_adapt(family, panel):
+        return max(draws, _AMPLE_FIRST_DRAWS)
+    while draws < _AMPLE_FIRST_DRAWS and 2 * draws * panel.cells <= _CHEAP_UTILITIES:
+        draws *= 2
+    return draws
 
 
 def _likelihood(

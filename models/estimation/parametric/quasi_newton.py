@@ -35,20 +35,25 @@ def bfgs(likelihood: Likelihood, start: Point, tolerance: float, iterations: int
     for _ in range(iterations):
         # Along the columns of `sqrt_covariance` the information is the identity, so the gradient is the Newton step.
         newton_step = gradient @ sqrt_covariance
-        distance = np.linalg.norm(newton_step)
-        if distance <= tolerance or not np.isfinite(distance):
+        if not tolerance < np.linalg.norm(newton_step) < np.inf:
             break
         direction = sqrt_covariance @ newton_step
-        length = _line_search(likelihood, values, direction)
-        if length is None:
-            break
-        values = values + length * direction
+        length, has_flattened = _line_search(likelihood, values, direction)
+        if length:
+            values = values + length * direction
         log_likelihood, gradient = likelihood(values)
+        if not has_flattened:
+            break
         gradient_fall = newton_step - gradient @ sqrt_covariance
         sqrt_covariance = _bfgs_update(sqrt_covariance, length * newton_step, gradient_fall)
     if not np.isfinite(log_likelihood):
         log_likelihood = -np.inf
     return Point(values, log_likelihood, sqrt_covariance)
+
+
+def distance(likelihood: Likelihood, point: Point) -> float:
+    """Return how many standard errors away the maximum seems to be."""
+    return float(np.linalg.norm(likelihood(point.values).gradient @ point.sqrt_covariance))
 
 
 def _bfgs_update(sqrt_covariance: np.ndarray, step: np.ndarray, gradient_fall: np.ndarray) -> np.ndarray:
@@ -58,8 +63,11 @@ def _bfgs_update(sqrt_covariance: np.ndarray, step: np.ndarray, gradient_fall: n
     return sqrt_covariance + np.outer(sqrt_covariance @ step, correction)
 
 
-def _line_search(likelihood: Likelihood, values: np.ndarray, direction: np.ndarray) -> float | None:
-    """Find a length that flattens the slope and loses no more than rounding can hide (after Hager and Zhang, 2005)."""
+def _line_search(likelihood: Likelihood, values: np.ndarray, direction: np.ndarray) -> tuple[float, bool]:
+    """Find a length that flattens the slope and loses no more than rounding can hide (after Hager and Zhang, 2005).
+
+    Also say whether one was found. If not, as on a slope that ends in a cliff, the length is the longest that rose.
+    """
     start = likelihood(values)
     start_slope = start.gradient @ direction
     rounding = abs(start.log_likelihood) * torch.finfo(likelihood.precision).eps
@@ -71,7 +79,7 @@ def _line_search(likelihood: Likelihood, values: np.ndarray, direction: np.ndarr
         slope_left = float(trial.gradient @ direction / start_slope)
         is_no_worse = trial.log_likelihood >= start.log_likelihood - rounding
         if is_no_worse and abs(slope_left) <= _MOST_SLOPE_LEFT:
-            return float(length)
+            return float(length), True
         if is_no_worse and slope_left > 0:
             too_short = length
         else:
@@ -79,7 +87,7 @@ def _line_search(likelihood: Likelihood, values: np.ndarray, direction: np.ndarr
         has_vertex = slope_left < 1 and np.isfinite(trial.log_likelihood)
         vertex = length / (1 - slope_left) if has_vertex else None  # A parabola with both slopes would peak here.
         length = _next_trial(too_short, too_long, vertex)
-    return None
+    return float(too_short), False
 
 
 def _next_trial(too_short: float, too_long: float, vertex: float | None) -> float:

@@ -1,4 +1,4 @@
-"""Measure a fit's simulation error on a twin set of draws, and report it.
+"""Measure a fit's simulation error on a twin set of draws.
 
 People's draws are independent, so the gaps between their twin results give the error's variance and its bias:
 
@@ -13,12 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...display.text import simulation_error
-from ...errors import Problem
-from ...spec.estimation import Estimation
-from ...stored.manifest import Parameter, SimulationError
+from ...stored.manifest import SimulationError
 from ..fresh_draws import log_likelihood_error, negligible_log_likelihood, pooled
-from ..outcome import Outcome
 from .curvature import Optimum, curvature_gaps
 from .kernel_likelihood import KernelLikelihood
 
@@ -28,9 +24,7 @@ _NEGLIGIBLE_STD_ERRORS = 0.06  # As a share of a robust error, which chance alon
 _NEGLIGIBLE_IN_LOGITS = 0.2  # The same for the logits of a grid, whose likelihood is far from quadratic.
 _NEGLIGIBLE_PER_PARAMETER = 0.015  # Of log-likelihood, where chance alone gains 0.5 for each parameter.
 DOUBTFUL = 3  # An error that is this many times the negligible one is worth a warning.
-_MOSTLY_NOISE = 10  # At this many times, standard errors are not shown.
 _CHECKED_CURVATURES = 3
-_NOISE = "Its error would be mostly simulation noise."
 
 
 class Measured(NamedTuple):
@@ -40,25 +34,16 @@ class Measured(NamedTuple):
     excess_of_maximum: float  # The error of the log-likelihood or of the estimates, over the negligible one.
     excess_of_hessian: float
 
-    @property
-    def excess(self) -> float:
-        return max(self.excess_of_maximum, self.excess_of_hessian)
-
-    @property
-    def errors_are_noise(self) -> bool:
-        of_estimates = self.error.estimates / _NEGLIGIBLE_ESTIMATES
-        return max(of_estimates, self.excess_of_hessian) > _MOSTLY_NOISE
-
 
 def rough_excess(likelihood: KernelLikelihood, values: np.ndarray, seed: int) -> float:
     """Return the log-likelihood's error over the negligible one, which needs no Hessian."""
-    by_person, twin_by_person = (one.log_likelihoods(values) for one in (likelihood, _twin(likelihood, seed)))
+    by_person, twin_by_person = (one.log_likelihoods(values) for one in (likelihood, twin_of(likelihood, seed)))
     _, error = _log_likelihood_and_error(likelihood, by_person, twin_by_person)
     return error / _negligible_log_likelihood(likelihood)
 
 
 def measure_error(likelihood: KernelLikelihood, optimum: Optimum, seed: int) -> Measured:
-    twin = _twin(likelihood, seed)
+    twin = twin_of(likelihood, seed)
     covariance = optimum.curvature.covariance
     variance = np.zeros(len(covariance))
     bias = np.zeros(len(covariance))
@@ -95,7 +80,7 @@ def measure_error(likelihood: KernelLikelihood, optimum: Optimum, seed: int) -> 
     )
 
 
-def _twin(likelihood: KernelLikelihood, seed: int) -> KernelLikelihood:
+def twin_of(likelihood: KernelLikelihood, seed: int) -> KernelLikelihood:
     return likelihood.on_draws(likelihood.draw_count, (seed, _TWIN_STREAM))
 
 
@@ -113,34 +98,3 @@ def _log_likelihood_and_error(
 
 def _negligible_log_likelihood(likelihood: KernelLikelihood) -> float:
     return max(negligible_log_likelihood(likelihood.panel), _NEGLIGIBLE_PER_PARAMETER * likelihood.free.sum())
-
-
-def with_simulation_error(outcome: Outcome, measured: Measured, draw_count: int, estimation: Estimation) -> Outcome:
-    """Report the error, warn of a large one, and take away errors that are mostly noise.
-
-    Plain draws keep their errors, since they are there to reproduce those of other packages.
-    """
-    diagnostics = outcome.diagnostics.model_copy(update={"draws": draw_count, "simulation_error": measured.error})
-    outcome = outcome._replace(
-        diagnostics=diagnostics, maximum=measured.log_likelihood, fresh_by_person=measured.twin_by_person
-    )
-    if measured.excess > DOUBTFUL:
-        outcome = outcome._replace(warnings=[*outcome.warnings, _too_few_draws(measured.error, draw_count, estimation)])
-    if not measured.errors_are_noise or estimation.has_plain_draws:
-        return outcome
-    without_errors = {
-        name: parameter if parameter.std_error is None else Parameter(estimate=parameter.estimate, note=_NOISE)
-        for name, parameter in outcome.parameters.items()
-    }
-    return outcome._replace(parameters=without_errors, covariance=None)
-
-
-def _too_few_draws(error: SimulationError, draw_count: int, estimation: Estimation) -> Problem:
-    if estimation.has_plain_draws:
-        remedy = "Leave out estimation.draws and estimation.draw_type, and the fit adapts its draws until it is exact."
-    elif estimation.draws is not None:
-        remedy = "Leave out estimation.draws, and the fit adds draws until it is exact."
-    else:
-        remedy = "Simplify the model, or set estimation.draws higher."
-    detail = f"The fit depends on its draws. {simulation_error(error.model_dump(), draw_count)} {remedy}"
-    return Problem("too_few_draws", detail)
