@@ -191,13 +191,15 @@ def test_error_components():
     reference, table, spec, names = translate("swissmetro_mixed_panel_error_components")
     published = renamed(reference["coefficients"], names)
     at_source = {"asc_sm.mu": published["asc_sm.mu"], "asc_sm.sigma": 0}  # its level is free; its spread sat on a bound
-    model = fit(table, spec | {"fixed": at_source, "estimation": {"draws": 4096}})
+    model = fit(table, spec | {"fixed": at_source})
     assert log_likelihood(model) == pytest.approx(reference["log_likelihood"], abs=10)
-    errors = published_errors("swissmetro_mixed_panel_error_components")
-    for name in ("b_time.mu", "b_time.sigma", "b_cost", "asc_train.mu", "asc_car.mu"):
-        found = model.manifest.parameters[name]
-        room = min(found.robust_std_error, 1.5 * errors[name])  # the published errors are BHHH, and mostly smaller
-        assert found.estimate == pytest.approx(published[name], abs=room)
+
+    # The published estimates carry simulation error. A gap of 2 would put them two standard errors from ours.
+    at_published = fit(table, spec | {"fixed": published | at_source})
+    assert 0 < log_likelihood(model) - log_likelihood(at_published) < 2
+    plain = {"draws": 32_768, "draw_type": "halton"}
+    on_plain_draws = fit(table, spec | {"fixed": estimates(model), "estimation": plain})
+    assert log_likelihood(on_plain_draws) == pytest.approx(log_likelihood(model), abs=1)
 
 
 def swissmetro_classes(name, classes, fixed):
