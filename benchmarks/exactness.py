@@ -137,7 +137,7 @@ def plot(curves: dict[str, list[Point]]) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
+    axes.legend(frameon=False, loc=(0.6, 0.25))
     figure.savefig(ROOT / "docs" / "error-against-time.png", dpi=100)
 
 

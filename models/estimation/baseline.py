@@ -13,7 +13,8 @@ from ..links.base import Link
 from ..spec.options.parametric import MixedLogitOptions, MnlOptions, RandomCoefficient
 from ..training.prepare import Training
 from .choice_model import ChoiceModel
-from .parametric.maximum_likelihood import START_CHOICES, rough_estimates
+from .parametric.maximum_likelihood import rough_estimates
+from .parametric.stages import START_CHOICES
 from .progress import Progress
 
 _MOST_GROWTH = 5  # A mixed logit has diverged if its utilities are this many times as large as the logit's.

@@ -100,11 +100,10 @@ def _most_draws(part: str, panel: Panel) -> int:
 
 def _doubts(maximum: float, mnl: float, weight_scale: float) -> list[Problem]:
     """Doubt a simulated maximum that the multinomial logit beats."""
-    warnings = []
-    if maximum < mnl - _MOST_BELOW_MNL * weight_scale:
-        detail = (
-            f"The log-likelihood, {maximum:,.1f}, is below the multinomial logit's {mnl:,.1f}. "
-            "Check the distributions and the fixed values, or try more starts."
-        )
-        warnings.append(Problem("worse_than_mnl", detail))
-    return warnings
+    if maximum >= mnl - _MOST_BELOW_MNL * weight_scale:
+        return []
+    detail = (
+        f"The log-likelihood, {maximum:,.1f}, is below the multinomial logit's {mnl:,.1f}. "
+        "Check the distributions and the fixed values, or try more starts."
+    )
+    return [Problem("worse_than_mnl", detail)]

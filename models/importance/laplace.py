@@ -22,6 +22,7 @@ _LONGEST_STEP = 1.5  # No score moves further in one step.
 _CLOSE = 1.0  # The last step is taken on trust once it is within this many of the posterior's spreads.
 _SHORTENING = 1 / 3  # A step that loses is tried again at this share of its length.
 _LARGEST = 1e4  # Utilities that overflow, as a lognormal's can, count as this large.
+_STEEPEST = 1e3  # With steeper slopes, rounding could leave a covariance that is not positive.
 
 Utilities = Callable[[Array], Array]  # Scores [P,S,R] to utilities [P,T,J,R], with the chosen alternative's first.
 
@@ -66,7 +67,7 @@ def _differences(
     probed = xp.nan_to_num(probed).clip(-_LARGEST, _LARGEST)
     above = probed[..., 1 : 1 + dimensions]
     below = probed[..., 1 + dimensions :]
-    slopes = (above - below) / (2 * widths[:, None, None])
+    slopes = ((above - below) / (2 * widths[:, None, None])).clip(-_STEEPEST, _STEEPEST)
 
     at_point = xp.where(available[..., None], probed[..., :1], -xp.inf)
     at_point = at_point - xp.amax(at_point, axis=2, keepdims=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..spec.conditions import Array
 
 _PRIOR_SHARE = 1 / 8
+_RIDGE = 1e-4  # Variances grow by this share, so that rounding cannot leave a covariance that is not positive.
 
 
 class Normal(NamedTuple):
@@ -88,6 +89,7 @@ def with_moments(xp: ModuleType, normal: Normal, scores: Array, weights: Array) 
     mean = scores @ weights.mT  # [P,S,1]
     deviations = scores - mean
     covariance = xp.asarray((deviations * weights) @ deviations.mT, dtype=xp.float64)
+    covariance *= 1 + _RIDGE * xp.eye(dimensions, dtype=xp.float64, device=covariance.device)
 
     # The old mean counts as a few draws, and the old covariance as one more for each of its entries.
     concentration = xp.asarray(weights @ weights.mT, dtype=xp.float64)  # [P,1,1], 1 over the effective draws

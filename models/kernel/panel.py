@@ -149,14 +149,17 @@ class Panel:
             return self
         sample_size = math.ceil(self.people * choices / self.task_count)
         lots = torch.as_tensor(np.random.default_rng(seed).random(self.people_in_table), device=self.device)
-        lots_in_panel = torch.cat([lots[bucket.people] for bucket in self.buckets])
-        highest_lot = lots_in_panel.kthvalue(sample_size).values
+        highest_lot = lots[self.numbers()].kthvalue(sample_size).values
         sampled = [bucket.take(lots[bucket.people] <= highest_lot) for bucket in self.buckets]
 
         panel = copy(self)
         panel.buckets = [bucket for bucket in sampled if len(bucket.people)]
         panel._take_stock()
         return panel
+
+    def numbers(self) -> Tensor:
+        """Return each person's number [P], in the order of the buckets."""
+        return torch.cat([bucket.people for bucket in self.buckets])
 
     def weights(self) -> np.ndarray:
         """Return each person's weight [P], in the order of the buckets."""

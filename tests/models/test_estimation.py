@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.differentiate import jacobian
 
 from tastemix.models import Spec, fit
-from tastemix.models.estimation.parametric import kernel_likelihood, likelihood, maximum_likelihood
+from tastemix.models.estimation.parametric import kernel_likelihood, likelihood, stages
 from tastemix.models.estimation.parametric.grid import GridLikelihood
 from tastemix.models.estimation.parametric.kernel_likelihood import KernelLikelihood
 from tastemix.models.estimation.parametric.logit import LogitLikelihood
@@ -92,7 +92,7 @@ def test_a_search_begun_on_a_sample_ends_where_one_on_everybody_does(model, monk
     table = wide_table(people=600)
     written = spec(terms={"b_rare": "(id <= 6) * time"}, model=model, estimation={"draws": 128, "draw_type": "sobol"})
     whole = fit(table, written)
-    monkeypatch.setattr(maximum_likelihood, "START_CHOICES", 180)
+    monkeypatch.setattr(stages, "START_CHOICES", 180)
     sampled = fit(table, written)
 
     assert sampled.manifest.diagnostics.converged and "not_converged" not in warnings(sampled)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from tastemix.models import fit
+from tastemix.models import FitError, fit
 from tastemix.models.estimation.adapted.evidence import Units
 from tastemix.models.estimation.adapted.mixture_draws import MixtureDraws
 from tastemix.models.families.parts.mixture import NormalMixture
@@ -70,6 +70,20 @@ def test_draws_from_a_mixture_give_its_characteristic_function_and_the_gradient(
     assert found.item() == pytest.approx(expected.item(), abs=0.01)
     gradients = (torch.autograd.grad(value, outputs, retain_graph=True)[0] for value in (found, expected))
     torch.testing.assert_close(*gradients, rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("sigma", [5, 40])
+@pytest.mark.parametrize("estimation", [{"draws": 64}, {"draws": 64, "split": {"test": 0.3}}])
+def test_tastes_that_overflow_give_a_number_or_a_clear_error(sigma, estimation):
+    table, spec = normals(60, 20, 3, 3, spread=1.0)
+    model = {"family": "mixed_logit", "random": {name: {"distribution": "lognormal"} for name in ("x0", "x1")}}
+    fixed = {"x0.sigma": sigma, "x1.sigma": sigma}
+    try:
+        found = fit(table, spec | {"model": model, "fixed": fixed, "estimation": estimation}, warn=False)
+    except FitError as error:
+        assert sigma == 40, error
+    else:
+        assert np.isfinite(found.manifest.metrics["train"].log_likelihood)
 
 
 def test_long_histories_give_the_posterior_of_bayes_rule_beside_a_short_one_and_a_stranger():

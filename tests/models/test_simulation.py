@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tastemix.models import InputError, fit
-from tastemix.models.estimation.parametric import enough_draws, maximum_likelihood
+from tastemix.models.estimation.parametric import enough_draws, stages
 
 from ..conftest import public_table
 from ..random_tastes import SWISS_ROUTE_IN_WTP_SPACE, choose, fifteen_normals, mean_spread, normals
@@ -199,7 +199,7 @@ def test_plain_draws_keep_their_errors_and_warn_in_every_answer():
 
 def test_a_fit_that_cannot_afford_enough_draws_says_so(monkeypatch):
     monkeypatch.setattr(enough_draws, "_most_draws", lambda likelihood: 1)
-    monkeypatch.setattr(maximum_likelihood, "_CHEAP_UTILITIES", 1)
+    monkeypatch.setattr(stages, "_CHEAP_UTILITIES", 1)
     model = fit(public_table("swiss_route_choice.csv"), SWISS_ROUTE_IN_WTP_SPACE)
     assert model.manifest.diagnostics.draws == 128
     assert "too_few_draws" in codes(model.coefficients().warnings)

@@ -25,7 +25,7 @@ _NUMBERS_PER_SLOPE = 4  # Finding a mode takes about this many numbers for each 
 class Placement:
     """Plain draws from the population, for everybody."""
 
-    is_far_from_normal = False  # Whether the posteriors are apt to be.
+    is_far_from_normal = False  # Whether the posteriors are apt to be far from normal.
 
     def draws(self, family: Family, block: Block, source: Draws, count: int | None = None) -> BlockDraws:
         """Make a block's draws from the first `count` of the source's."""
@@ -87,7 +87,7 @@ def place(
     standard = Normal.standard(torch, panel.people_in_table, dimensions, panel.device)
     starts = near.own if isinstance(near, AdaptedPlacement) else standard
     own = Normal(*(field.float().clone() for field in standard))
-    units = None if mixture is None else Units(own.mean[..., None].clone(), own.mean[..., None].clone())
+    units = None if mixture is None else Units(*own.mean.new_zeros(2, panel.people_in_table, dimensions, 1))
 
     per_person = (dimensions + family.numbers_per_draw) * pilot_draws
     per_cell = _NUMBERS_PER_SLOPE * dimensions + model.numbers_per_cell(pilot_draws, panel.device)

@@ -1,8 +1,8 @@
 """Draws of a mixed logit that stay where the choices hold them, while the parameters move.
 
 A draw that moves with the parameters soon leaves a narrow posterior. And where some people choose almost without
-error, it crosses cliffs, so that the likelihood is lumpy and its Hessian is noise. Here the scores
-take back the part of any change in tastes that the choices would resist, and the draw's weight changes instead:
+error, it crosses cliffs, so that the likelihood is lumpy and its Hessian is noise. Here the scores take back the
+part of any change in tastes that the choices would resist, and the draw's weight changes instead:
 
     z = z0 - gain @ (v(theta, z) - v(theta0, z))        gain = (I + H)^-1 H (dv/dz)^-1
 
@@ -26,11 +26,9 @@ from ..choice_model import BlockDraws, ChoiceModel
 from .placement import AdaptedPlacement, Placement, is_worth_adapting
 from .scores import Scores
 
-_NARROW = 20  # Moving draws fail where a score's posterior precision has a larger root mean square than this.
-_CLIFF = 12  # They also fail where one spread of a taste changes the log-odds of a choice by more than this.
 _FIRMNESS = 1000  # A few draws miss most cliffs, so stiffness is multiplied by up to this where people have much of it.
 _SAFE_SLOPES = 0.5  # The draws follow a change of up to this share in the spreads.
-_OVERREACH_COST = 3
+_OVERREACH_COST = 3  # In each person's log-likelihood.
 _STIFFNESS_DRAWS = 128
 _STIFFNESS_STREAM = 4
 _DIFFERENCE = 1e-3  # The step in a score for the slope of v.
@@ -92,17 +90,9 @@ class _StayingPlacement(AdaptedPlacement):
         return _squared_reach(torch.cat(slopes)).max().sqrt().item()
 
 
-def staying_if_needed(model: ChoiceModel, panel: Panel, placement: Placement, seed: int) -> Placement:
-    """Return a placement whose draws stay or, since they cost less, the same one where moving draws will do."""
+def staying(model: ChoiceModel, panel: Panel, placement: AdaptedPlacement, seed: int, *, firmly: bool) -> Placement:
+    """Return the same draws, anchored where they are."""
     family = model.family
-    if not (isinstance(family, MixedLogit) and isinstance(placement, AdaptedPlacement)):
-        return placement
-    people = torch.cat([bucket.people for bucket in panel.buckets])
-    precisions = placement.own.inverse_root[people].square().sum(dim=1)  # [P,S]
-    has_cliffs = _has_cliffs(family, panel)
-    if precisions.square().mean(dim=0).max().sqrt() < _NARROW and not has_cliffs:
-        return placement
-
     everybody, dimensions = placement.own.mean.shape
     source = Draws(family.noise_kinds, _STIFFNESS_DRAWS, everybody, (seed, _STIFFNESS_STREAM), panel.device)
     centres = placement.own.mean[..., None].double()
@@ -114,25 +104,10 @@ def staying_if_needed(model: ChoiceModel, panel: Panel, placement: Placement, se
         tastes[block.people] = _linearised_tastes(family, block.batch, centres[block.people]).detach()
         stiffness[block.people] = _stiffness(model, block.batch, placement.sample(block, source))
 
-    if has_cliffs:
-        firming = _firming(stiffness[people].mean(dim=0))
+    if firmly:
+        firming = _firming(stiffness[panel.numbers()].mean(dim=0))
         stiffness = firming @ stiffness @ firming
     return _StayingPlacement(placement, _Anchor(centres, tastes, _gain(stiffness, slopes=tastes[..., 1:])))
-
-
-@torch.no_grad()
-def _has_cliffs(family: MixedLogit, panel: Panel) -> bool:
-    """Say whether a small change of score can turn some choice from nearly certain to nearly impossible."""
-    if not family.is_linear_in_variates:
-        return True  # Some draws scale up every utility, however small the loadings.
-    dimensions = len(family.noise_kinds)
-    for block in panel.chunks(per_person=0, per_cell=2 * dimensions):
-        batch = block.batch
-        loadings = family(batch, batch.terms.new_zeros(1, dimensions, 1)).loadings.unflatten(1, (batch.tasks, -1))
-        gaps = (loadings - loadings[:, :, :1]).flatten(1, 2) * batch.available[..., None]
-        if gaps.abs().max() > _CLIFF:
-            return True
-    return False
 
 
 def _linearised_tastes(family: Family, batch: Batch, centre: Tensor) -> Tensor:

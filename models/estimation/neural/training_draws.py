@@ -3,6 +3,9 @@
 Simulation lowers a person's log-likelihood by half its variance, and training would shrink the spreads to lessen that.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from ...errors import Problem
@@ -15,7 +18,7 @@ from ..choice_model import BlockDraws, ChoiceModel
 from ..fresh_draws import log_likelihoods
 
 _NEGLIGIBLE_BIAS = 0.005  # Per person. It shrinks the spreads by under 1%.
-_DOUBTFUL_BIAS = 0.05
+_DOUBTFUL_BIAS = 0.05  # A larger one is worth a warning.
 _MOST_DRAWS = 1024
 _MEASURED_CHOICES = 2000  # The bias is measured on a sample of people with this many choices.
 _VALIDATION_DRAWS = 128
@@ -51,31 +54,25 @@ class TrainingDraws:
     def adapt(self) -> None:
         """Place the draws for the network as it now is, and double them if their bias is not negligible."""
         seed = self._estimation.seed
-        learner = self._learner.eval()
-        if self._validation is not None:
-            near = self._validation_placement
-            self._validation_placement = place(learner, self._validation, seed, rounds=1, near=near)
-        if not self._is_plain:
-            self._placement = place(learner, self._panel, seed, rounds=1, near=self._placement)
-        if self.count:
-            self._bias = self._measure_bias()
+        with self._evaluating() as learner:
+            if self._validation is not None:
+                near = self._validation_placement
+                self._validation_placement = place(learner, self._validation, seed, rounds=1, near=near)
+            if not self._is_plain:
+                self._placement = place(learner, self._panel, seed, rounds=1, near=self._placement)
+        if self.count is None:
+            return
+        self._bias = self._measure_bias()
         while self._bias > _NEGLIGIBLE_BIAS and self._estimation.draws is None and self._source.count < _MOST_DRAWS:
-            learner.train()  # The kinds of noise may differ in training.
             self._source = self._new_source(2 * self._source.count)
-            learner.eval()
             self._bias = self._measure_bias()
-        learner.train()
 
     def validate(self, panel: Panel) -> np.ndarray:
         """Return the validation people's weighted log-likelihoods [P]."""
-        by_person = log_likelihoods(
-            self._learner.eval(), panel, self._validation_placement, _VALIDATION_DRAWS, self._estimation.seed
-        )
-        self._learner.train()
-        return by_person * panel.weights()
+        return self._log_likelihoods(panel, self._validation_placement, _VALIDATION_DRAWS) * panel.weights()
 
     def warnings(self) -> list[Problem]:
-        if self._bias <= _DOUBTFUL_BIAS:
+        if not self._bias > _DOUBTFUL_BIAS:
             return []
         remedy = "Let fewer coefficients vary, or set estimation.draws higher."
         if self._estimation.draws is not None:
@@ -94,10 +91,16 @@ class TrainingDraws:
         )
 
     def _measure_bias(self) -> float:
-        seed = self._estimation.seed
-        sample = self._panel.sample(_MEASURED_CHOICES, seed)
-        first, second = (
-            log_likelihoods(self._learner, sample, self._placement, self._source.count, seed, twin)
-            for twin in (False, True)
-        )
+        sample = self._panel.sample(_MEASURED_CHOICES, self._estimation.seed)
+        first = self._log_likelihoods(sample, self._placement, self._source.count)
+        second = self._log_likelihoods(sample, self._placement, self._source.count, twin=True)
         return float(np.mean((first - second) ** 2) / 4)
+
+    def _log_likelihoods(self, panel: Panel, placement: Placement, count: int, twin: bool = False) -> np.ndarray:
+        with self._evaluating() as learner:
+            return log_likelihoods(learner, panel, placement, count, self._estimation.seed, twin)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[ChoiceModel]:
+        yield self._learner.eval()
+        self._learner.train()
