@@ -100,9 +100,9 @@ def spec(layout=WIDE, data=None, terms=None, **sections):
     return written
 
 
-def untrained(training, link=None):
+def untrained(training):
     options, baseline = training.spec.model, Baseline(-0.5 / training.term_scale, 0.3 / training.term_scale)
-    return ChoiceModel(FAMILIES[options.family](options, training.names, training, baseline), link or Logit())
+    return ChoiceModel(FAMILIES[options.family](options, training.names, training, baseline), Logit())
 
 
 def estimates(model, field="estimate"):
