@@ -86,7 +86,7 @@ def test_cancel_stop_and_search_with_one_worker(start):
 
 
 def test_a_job_past_its_memory_or_deadline_fails_and_the_worker_lives_on(start):
-    server = start(job_deadline_seconds=12, job_megabytes=900)
+    server = start(job_deadline_seconds=12, job_megabytes=1400)  # The libraries take 850.
     greedy = spec(
         model={"family": "neural_net", "hidden": [1024] * 8, "steps": 10**6}, data={"person": None, "task": None}
     )
