@@ -105,7 +105,7 @@ def summary(manifest: Json, tastes: Json | None) -> Text:
     blocks.append(_metrics(manifest["metrics"]))
 
     diagnostics = manifest["diagnostics"]
-    if diagnostics["simulation_error"]:
+    if diagnostics.get("simulation_error"):  # An older server sends none.
         blocks.append(simulation_error(diagnostics["simulation_error"], diagnostics["draws"]))
     if diagnostics["starts"] > 1:
         blocks.append(f"{diagnostics['starts_at_best']} of {diagnostics['starts']} starts reached this optimum.")

@@ -29,7 +29,6 @@ _FEWEST_PER_THREAD = 2**18  # A thread is worth waking for this many simulated u
 _LOG_2 = math.log(2)
 
 _inlined = numba.njit(inline="always")
-_threads = ThreadPoolExecutor(thread_name_prefix="kernel")
 
 
 class _Person(NamedTuple):
@@ -62,8 +61,9 @@ def evaluate(gaps: Tensor, factors: Tensor, log_weights: Tensor | None, results:
     worthwhile = people * tasks * rivals * draws // _FEWEST_PER_THREAD
     threads = max(min(torch.get_num_threads(), worthwhile), 1)
     own, *shares = pairwise(people * thread // threads for thread in range(threads + 1))
-    others = [_threads.submit(_people, *share, *inputs, *outputs) for share in shares]
-    _people(*own, *inputs, *outputs)
+    with ThreadPoolExecutor(threads) as pool:  # A pool that outlived the call would hang in a forked process.
+        others = [pool.submit(_people, *share, *inputs, *outputs) for share in shares]
+        _people(*own, *inputs, *outputs)
     for other in others:
         other.result()
 
