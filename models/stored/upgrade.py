@@ -12,7 +12,7 @@ def upgraded(graph: bytes, format_version: int) -> bytes:
 
 
 def _with_the_logit_link(graph: bytes) -> bytes:
-    """Add `uniforms`, `errors` and `substitutes`.
+    """Add `uniforms`, `errors`, `substitutes` and `channel_signs`.
 
     Every model of format 1 is a logit, so its substitutes are its probabilities and its errors are -log(-log(u)).
     """
@@ -20,14 +20,17 @@ def _with_the_logit_link(graph: bytes) -> bytes:
     model.graph.input.append(float64_tensor("uniforms", ["uniform_tasks_or_1", "uniform_alternatives_or_1"]))
     model.graph.initializer.append(numpy_helper.from_array(np.full((1, 1), 0.5), "uniforms"))
     model.graph.initializer.append(numpy_helper.from_array(np.array([2], dtype=np.int64), "link/channel_axis"))
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((1, 1)), "link/signs"))
     model.graph.node.extend(
         [
             helper.make_node("Unsqueeze", ["probabilities_by_draw", "link/channel_axis"], ["substitutes"]),
+            helper.make_node("Identity", ["link/signs"], ["channel_signs"]),
             helper.make_node("Log", ["uniforms"], ["link/log_uniform"]),
             helper.make_node("Neg", ["link/log_uniform"], ["link/exponential"]),
             helper.make_node("Log", ["link/exponential"], ["link/log_exponential"]),
             helper.make_node("Neg", ["link/log_exponential"], ["errors"]),
         ]
     )
-    model.graph.output.extend([float64_tensor("substitutes", [None] * 4), float64_tensor("errors", [None] * 2)])
+    for name, axes in {"substitutes": 4, "channel_signs": 2, "errors": 2}.items():
+        model.graph.output.append(float64_tensor(name, [None] * axes))
     return model.SerializeToString()

@@ -1,4 +1,4 @@
-"""Write one self-contained float64 graph for a model, and check it against PyTorch before anybody may use it."""
+"""Write one self-contained float64 graph for a model."""
 
 import math
 
@@ -9,19 +9,16 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 
 from ...data.design import ArrayScope, Design
-from ...errors import FitError
 from ...families.parts.utility import Utility
 from ...kernel.panel import Batch
-from ...serving.engine import chunk_size
 from ...serving.outputs import Outputs
 from ...stored.noise import serving_counts, serving_noise
 from ...training.prepare import Training
 from ..choice_model import ChoiceModel
+from .checking import check_graph
 from .tracing import Tracer
 from .translations import element_type
 
-_TOLERANCE = 1e-6
-_CHECKED_TASKS = 64
 _REQUIRED_INPUTS = ("attributes", "context", "available")
 _DYNAMIC_AXES = {  # For each input, these are the positions and names of the axes that may have any size.
     "attributes": {0: "tasks", 1: "alternatives"},
@@ -39,7 +36,8 @@ def export(model: ChoiceModel, training: Training) -> bytes:
     defaults = default_inputs(model, training.design)
     first_task = _required_inputs(training, tasks=np.array([0]))
     graph = _trace(model, training.design, defaults, first_task)
-    _check(graph, model, training, defaults)
+    served = Outputs(graph, model.link.name, model.family.has_equal_weights)
+    check_graph(served, lambda given: answer(model, training.design, _tensors(defaults | given)), training)
     return graph
 
 
@@ -68,6 +66,7 @@ def answer(model: ChoiceModel, design: Design, given: dict[str, Tensor]) -> dict
         "probabilities": probabilities,
         "probabilities_by_draw": probabilities_by_draw,
         "substitutes": model.link.substitutes(utilities, probabilities_by_draw, codes),
+        "channel_signs": torch.ones(1, 1, dtype=torch.float64),
         "errors": model.link.errors(given["uniforms"], codes),
     }
     if model.family.has_logsum:
@@ -147,35 +146,3 @@ def _describe_input(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
 
 def _describe_output(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(tensor.dtype), [None] * tensor.dim())
-
-
-def _check(graph: bytes, model: ChoiceModel, training: Training, defaults: dict[str, np.ndarray]) -> None:
-    """Compare PyTorch on some training tasks with the graph, and with the faster path that serves it."""
-    served = Outputs(graph, model.link.name, model.family.has_equal_weights)
-    tasks = np.linspace(0, len(training.terms) - 1, _CHECKED_TASKS).astype(int)
-    size = chunk_size(training.choices.available.shape[1] * defaults["draws"].shape[1])
-    for start in range(0, len(tasks), size):
-        chunk = tasks[start : start + size]
-        given = _required_inputs(training, chunk) | {"codes": training.choices.codes[chunk]}
-        _compare(served, given, expected=answer(model, training.design, _tensors(defaults | given)))
-
-
-def _compare(served: Outputs, given: dict[str, np.ndarray], expected: dict[str, Tensor]) -> None:
-    from_graph = served.runtime.run(tuple(expected), given)
-    by_fast_path = served.by_fast_path(from_graph, given["available"])
-    for path, outputs in {"exported graph's": from_graph, "served": by_fast_path}.items():
-        for name, values in outputs.items():
-            if not _agree(values, expected[name].numpy()):
-                raise FitError("export_mismatch", f"The {path} {name} differ from PyTorch's, or are not finite.")
-
-
-def _agree(actual: np.ndarray, expected: np.ndarray) -> bool:
-    if actual.shape != expected.shape:
-        return False
-    if not actual.size:
-        return True
-    with np.errstate(invalid="ignore"):
-        gaps = actual - expected
-    if gaps.min() >= -_TOLERANCE and gaps.max() <= _TOLERANCE:  # This is the usual case, and much quicker to see.
-        return True
-    return np.allclose(actual, expected, rtol=_TOLERANCE, atol=_TOLERANCE)
