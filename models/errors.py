@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 # These warnings say that a fit is not to be trusted. Every answer repeats them.
-DOUBTS = {"not_converged", "too_few_draws", "worse_than_mnl", "starts_disagree", "wrong_sign"}
+DOUBTS = {"not_converged", "too_few_draws", "worse_than_mnl", "starts_disagree", "wrong_sign", "inconsistent_nests"}
 
 _MOST_ITEM_CHARACTERS = 60
 _MOST_NAMES_OFFERED = 12

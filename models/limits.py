@@ -15,6 +15,7 @@ VARIABLE_DEPTH = 8  # Variables may be defined through other variables to this d
 ALTERNATIVES = 1_000  # In one task, or listed in one reply.
 LEVELS = 1_000  # In one category.
 COEFFICIENTS = 1_000
+DECLARED = 200  # Declared parameters, or nests that are written out.
 PARAMETERS = 2_000  # For the parametric families.
 CELLS = 10**9  # Tasks x alternatives x terms.
 DRAWS = 65_536

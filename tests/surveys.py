@@ -8,9 +8,9 @@ import polars as pl
 from scipy.special import log_softmax, logsumexp
 
 from tastemix.models.estimation.choice_model import ChoiceModel
+from tastemix.models.estimation.structure.module import Structure
 from tastemix.models.families.base import Baseline
 from tastemix.models.families.catalogue import FAMILIES
-from tastemix.models.links.logit import Logit
 
 MODES = ["bus", "car", "walk"]
 B_COST = -0.4
@@ -102,7 +102,7 @@ def spec(layout=WIDE, data=None, terms=None, **sections):
 
 def untrained(training):
     options, baseline = training.spec.model, Baseline(-0.5 / training.term_scale, 0.3 / training.term_scale)
-    return ChoiceModel(FAMILIES[options.family](options, training.names, training, baseline), Logit())
+    return ChoiceModel(FAMILIES[options.family](options, training.names, training, baseline), Structure(training))
 
 
 def estimates(model, field="estimate"):

@@ -8,6 +8,7 @@ import numpy as np
 
 from .grid import Grid
 from .inputs import Input, Inputs
+from .nesting import Memberships
 from .tasks import Tasks, check_array_size
 
 
@@ -25,6 +26,7 @@ class Choices:
     context: np.ndarray  # [N,C]
     codes: np.ndarray  # The model's code for each alternative, [N,J].
     weight: np.ndarray  # [N]
+    memberships: Memberships | None = None  # The nests that a scenario gives its new alternatives.
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -70,7 +72,10 @@ def read_choices(grid: Grid, inputs: Inputs) -> Choices:
     context = np.empty((len(tasks), len(inputs.context)))
     for position, column in enumerate(inputs.context):
         needed_tasks = next(needs).any(axis=1)
-        context[:, position] = tasks.read(column.read, needed_tasks, f"The characteristic '{column.name}'")
+        what = (
+            f"'{column.name}', which utility_scale reads," if column.scales else f"The characteristic '{column.name}'"
+        )
+        context[:, position] = tasks.read(column.read, needed_tasks, what)
 
     return Choices(grid, inputs, attributes, context, codes=inputs.codes_in(grid), weight=_read_weights(tasks))
 

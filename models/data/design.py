@@ -3,6 +3,7 @@
 The same code runs on NumPy for training and on torch inside the exported graph. `xp` is the one in use.
 """
 
+import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from .. import limits
 from ..errors import InputError, TooLargeError, suggest
-from ..spec.conditions import Array, flag
+from ..spec.conditions import Array, flag, scalar
 from ..spec.expressions import Category, Expression, parse, uses_through
 from ..spec.labels import label_key
 from ..spec.spec import Spec
@@ -18,6 +19,7 @@ from .choices import Choices
 from .inputs import IMPOSSIBLE_CODE, Input, Inputs
 from .tasks import Mask, Tasks, check_array_size
 
+PLUS = ""
 _NUMBERS_PER_BLOCK = 2**17  # A block of this size stays in the processor's cache.
 _MOST_TERMS_COUNTED = 16  # Blocks shrink no further for more terms than this.
 
@@ -36,41 +38,68 @@ class _Covariate(NamedTuple):
 
 
 class Design:
-    def __init__(self, spec: Spec, inputs: Inputs) -> None:
+    def __init__(self, spec: Spec, inputs: Inputs, values: dict[str, float] | None = None) -> None:
+        """`values` are those of the declared parameters. Left out, each is at its start."""
         self.inputs = inputs
+        self.values = spec.first_values if values is None else values
         self.definitions = spec.data.variables
         self.parts = _parts_by_coefficient(spec, inputs)
         if len(self.parts) > limits.COEFFICIENTS:
             raise TooLargeError("too_large", f"A model may have at most {limits.COEFFICIENTS:,} coefficients.")
         self.coefficients = list(self.parts)
+        self.plus_parts = [Part(target, parse(text), level=None) for target, text in spec.plus.items()]
+        self._scale = parse(spec.utility_scale) if spec.utility_scale else None
+        self._reads_parameters = {text for text in spec.utility_expressions if spec.parameters_in([text])}
         self._covariates = _covariates_by_name(inputs)
         self.covariate_names = list(self._covariates)
 
     def readers(self, name: str) -> list[tuple[str, str]]:
-        """Return the (coefficient, entry of `utilities`) pairs whose term has a slope in `name`."""
+        """Return the (coefficient, entry of `utilities`) pairs whose term has a slope in `name`.
+
+        What `plus` adds has the coefficient PLUS.
+        """
         return self._readers.get(name, [])
 
     @cached_property
     def _readers(self) -> dict[str, list[tuple[str, str]]]:
         readers: dict[str, list[tuple[str, str]]] = {}
-        for coefficient, parts in self.parts.items():
+        for coefficient, parts in [*self.parts.items(), (PLUS, self.plus_parts)]:
             for part in parts:
                 for use in uses_through(part.expression.text, self.definitions):
                     if use.kind == "smooth":
                         readers.setdefault(use.name, []).append((coefficient, part.target))
         return readers
 
-    def terms(self, scope: ArrayScope, codes: Array, available: Array) -> Array:
-        """Return the terms, [N,J,K]. A term is 0 wherever it does not apply, whatever its expression gives there."""
+    def terms(self, scope: ArrayScope, codes: Array, available: Array, only: list[str] | None = None) -> Array:
+        """Return the terms [N,J,K] of all the coefficients, or of `only` these."""
+        parts_by_term = [self.parts[name] for name in only or self.coefficients]
+        return scope.xp.stack(self._sums(parts_by_term, scope, codes, available), -1)
+
+    def plus(self, scope: ArrayScope, codes: Array, available: Array) -> Array | None:
+        """Return what is added to the utilities with no coefficient, [N,J], if anything is."""
+        return self._sums([self.plus_parts], scope, codes, available)[0] if self.plus_parts else None
+
+    def scale(self, scope: ArrayScope) -> Array | None:
+        """Return what multiplies each task's utilities, [N,1], if anything does. It is NaN unless it is positive."""
+        if self._scale is None:
+            return None
+        scale = self._scale(scope.of_tasks()) + scope.zero_by_task()
+        return scope.xp.where(scale > 0, scale, math.nan)
+
+    def _sums(self, groups: list[list[Part]], scope: ArrayScope, codes: Array, available: Array) -> list[Array]:
+        """Add up each group of parts, [N,J]. A part is 0 wherever it does not apply, whatever its expression gives."""
         xp = scope.xp
         zero = xp.asarray(0.0, dtype=xp.float64)
-        targets = {part.target for parts in self.parts.values() for part in parts}
+        targets = {part.target for parts in groups for part in parts}
         applies = {target: available & self.inputs.applies(target, codes) for target in sorted(targets)}  # [N,J] each
-        terms = []
-        for parts in self.parts.values():
-            values = [xp.where(applies[part.target], part.expression(scope, part.level), zero) for part in parts]
-            terms.append(sum(values[1:], start=values[0]))  # A start of 0 would add a node to the graph.
-        return xp.stack(terms, -1)
+
+        def value_of(part: Part) -> Array:
+            cells = applies[part.target]
+            own_scope = scope.within(cells) if part.expression.text in self._reads_parameters else scope
+            return xp.where(cells, part.expression(own_scope, part.level), zero)
+
+        # A start of 0 would add a node to the graph.
+        return [sum(map(value_of, others), start=value_of(first)) for first, *others in groups]
 
     def covariates(self, xp: Any, context: Array) -> Array:
         """Return the covariates, [N,Z]: each number as it is, and a dummy for each level but a category's first."""
@@ -100,18 +129,49 @@ class Design:
             self._refuse_not_finite(terms, choices.tasks)
         return terms
 
+    @np.errstate(all="ignore")
+    def checked_plus(self, choices: Choices) -> np.ndarray:
+        """Return what `plus` adds in real tasks, [N,J]."""
+        plus = self.plus(self.scope(choices), choices.codes, choices.available)
+        if plus is None:
+            return np.zeros(choices.available.shape)
+        if not np.isfinite(plus).all():
+            _report_not_finite("plus", self.plus_parts, choices.tasks, which=~np.isfinite(plus).all(axis=1))
+        return plus
+
+    @np.errstate(all="ignore")
+    def checked_scale(self, choices: Choices) -> np.ndarray:
+        """Return the scale of real tasks, [N,1]."""
+        scale = self.scale(self.scope(choices))
+        if scale is None or self._scale is None:
+            return np.ones((len(choices), 1))
+        if not np.isfinite(scale).all():
+            where = choices.tasks.name(~np.isfinite(scale[:, 0]))
+            detail = f"utility_scale ('{self._scale.text}') must be a number above 0, and is not in {where}."
+            choices.tasks.table.report("bad_scale", f"{detail} Check its columns, and its parameters' starts.")
+        return scale
+
+    def check(self, choices: Choices) -> None:
+        """Name the term, the `plus` or the scale that has no finite value in some real tasks, if one has none."""
+        self.checked_terms(choices)
+        self.checked_plus(choices)
+        self.checked_scale(choices)
+
     def _refuse_not_finite(self, terms: np.ndarray, tasks: Tasks) -> None:
         not_finite: Mask = ~np.isfinite(terms).all(axis=1)  # [N,K]
         with tasks.table.problems.together():
             for position in np.flatnonzero(not_finite.any(axis=0)):
                 name = self.coefficients[position]
-                distinct_texts = dict.fromkeys(part.expression.text for part in self.parts[name])
-                texts = ", ".join(f"'{text}'" for text in distinct_texts)
-                tasks.table.report(
-                    "not_finite",
-                    f"The term of {name} ({texts}) has no finite value in {tasks.name(not_finite[:, position])}. "
-                    "Look for a logarithm of 0 or a division by 0 on an available alternative.",
-                )
+                _report_not_finite(f"The term of {name}", self.parts[name], tasks, which=not_finite[:, position])
+
+
+def _report_not_finite(what: str, parts: list[Part], tasks: Tasks, which: Mask) -> None:
+    texts = ", ".join(f"'{text}'" for text in dict.fromkeys(part.expression.text for part in parts))
+    tasks.table.report(
+        "not_finite",
+        f"{what} ({texts}) has no finite value in {tasks.name(which)}. "
+        "Look for a logarithm of 0 or a division by 0 on an available alternative.",
+    )
 
 
 def _parts_by_coefficient(spec: Spec, inputs: Inputs) -> dict[str, list[Part]]:
@@ -159,19 +219,46 @@ def _covariates_by_name(inputs: Inputs) -> dict[str, _Covariate]:
 class ArrayScope:
     """The model's input arrays serve as a scope for expressions. A nudge reaches arithmetic, never comparisons."""
 
-    def __init__(self, xp: Any, design: Design, attributes: Array, context: Array, nudge: Array = None) -> None:
+    def __init__(
+        self,
+        xp: Any,
+        design: Design,
+        attributes: Array,  # [N,J,A]
+        context: Array,  # [N,C]
+        nudge: Array = None,  # [N,J,A + variables]
+        parameters: dict[str, Array] | None = None,  # Each is [N,1] or [1,1]. Left out, they are the design's.
+    ) -> None:
         self.xp = xp
         self._design = design
-        self._attributes = attributes  # [N,J,A]
-        self._context = context  # [N,C]
-        self._nudge = nudge  # [N,J,A + variables]
+        self._attributes = attributes
+        self._context = context
+        self._nudge = nudge
+        self._parameters = parameters or {name: scalar(xp, value) for name, value in design.values.items()}
+        self._cells: Array = None
         self._cache: dict[tuple[str, bool], Array] = {}
+
+    def within(self, cells: Array) -> ArrayScope:
+        """Return a scope whose parameters reach only these cells [N,J], so that no other's NaN reaches a gradient."""
+        scope = ArrayScope(self.xp, self._design, self._attributes, self._context, self._nudge, self._parameters)
+        scope._cells = cells
+        return scope
+
+    def of_tasks(self) -> ArrayScope:
+        """Return a scope that has no attributes, so that every name has one value in each task."""
+        return ArrayScope(self.xp, self._design, None, self._context, parameters=self._parameters)
+
+    def zero_by_task(self) -> Array:
+        return self.xp.zeros_like(self._attributes[:, :1].sum(2))
 
     def number(self, name: str, smooth: bool) -> Array:
         if (name, smooth) in self._cache:
             return self._cache[name, smooth]
         design = self._design
-        if name in design.definitions:
+        if name in self._parameters:
+            value = self._parameters[name]
+            if self._cells is not None:
+                value = self.xp.where(self._cells, value, 1.0)
+        elif name in design.definitions:
             value = parse(design.definitions[name], smooth)(self)
         else:
             _, value = self._find(name, is_category=False)
@@ -197,7 +284,7 @@ class ArrayScope:
 
         inputs = self._design.inputs
         for position, column in enumerate(inputs.attributes):
-            if matches(column):
+            if matches(column) and self._attributes is not None:
                 return column, self._attributes[:, :, position]
         for position, column in enumerate(inputs.context):
             if matches(column):

@@ -24,6 +24,7 @@ class Input(BaseModel):
     levels: list[str] | None = None
     utilities: list[str] = []  # The entries of the spec's `utilities` that read it.
     characteristic: bool = False  # Whether it shapes tastes.
+    scales: bool = False  # Whether `utility_scale` reads it.
     low: float = 0.0  # Training saw values from `low` to `high`.
     high: float = 0.0
 
@@ -31,6 +32,10 @@ class Input(BaseModel):
     def codes(self) -> dict[str, int]:
         """Map each level's label key to its code."""
         return {label_key(level): code for code, level in enumerate(self.levels or [])}
+
+    @property
+    def is_always_needed(self) -> bool:
+        return self.characteristic or self.scales
 
     @property
     def usual_range(self) -> tuple[float, float]:
@@ -101,12 +106,13 @@ class Inputs(BaseModel):
     def needs(self, grid: Grid) -> Iterator[np.ndarray]:
         """Yield the cells [N,J] in which the model reads each attribute, and then each context column.
 
-        A characteristic is needed everywhere. Any other column is needed where an available alternative reads it.
+        A characteristic or a column of the scale is needed everywhere, and any other where an available alternative
+        reads it.
         """
         codes = self.codes_in(grid)
         needed_by_targets: dict[tuple[str, ...], np.ndarray] = {}
         for column in self.columns:
-            if column.characteristic:
+            if column.is_always_needed:
                 yield np.ones_like(grid.available)
                 continue
             targets = tuple(column.utilities)

@@ -1,66 +1,111 @@
 """Quick fits of simpler models, which give every family its starting values."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ..families.base import Baseline
 from ..families.mixed_logit import MixedLogit
 from ..families.mnl import Mnl
 from ..kernel.panel import Panel
-from ..links.base import Link
+from ..spec.options.base import Names
 from ..spec.options.parametric import MixedLogitOptions, MnlOptions, RandomCoefficient
 from ..training.prepare import Training
 from .choice_model import ChoiceModel
-from .parametric.maximum_likelihood import rough_estimates
+from .parametric.maximum_likelihood import fit_roughly
 from .parametric.stages import START_CHOICES
 from .progress import Progress
+from .structure.module import Structure
+from .structure_units import set_units
 
 _MOST_GROWTH = 5  # A mixed logit has diverged if its utilities are this many times as large as the logit's.
 
 
 class Start(NamedTuple):
     baseline: Baseline
+    structure: Structure  # Its parameters are at their starts.
+    training: Training  # Its terms are those of the structure.
     mnl_log_likelihood: float  # What a simulated maximum should beat, or -inf where no simpler model was fitted.
 
 
-def find_start(training: Training, link: Link, panel: Panel, progress: Progress) -> Start:
+def find_start(training: Training, panel: Panel, progress: Progress) -> Start:
     """Fit a multinomial logit, and then a mixed logit if the family needs to know how far tastes are spread."""
     options = training.spec.model
-    seed = training.spec.estimation.seed
     names = replace(training.names, fixed=options.pinned(training.names))
     zeros = np.zeros(len(names.coefficients))
-    if options.is_plain_logit:  # A plain logit has one maximum, which any start finds.
-        return Start(Baseline(mean=zeros, sd=zeros), -np.inf)
+    start = Start(Baseline(mean=zeros, sd=zeros), Structure(training), training, -np.inf)
 
-    mnl = Mnl(MnlOptions(family="mnl"), names, training, Baseline(mean=zeros, sd=zeros))
-    mnl_theta, mnl_log_likelihood = rough_estimates(ChoiceModel(mnl, link), panel, seed, progress)
-    baseline = Baseline(mean=mnl_theta, sd=zeros)
+    if not start.structure.is_held:
+        start = _with_held_structure(start, names, panel, progress)
+    if options.is_plain_logit:  # What is left to do is the fit itself.
+        return start
 
-    varying = options.spread_needed(names)
-    if varying:
-        mixed_options = MixedLogitOptions(family="mixed_logit", random=dict.fromkeys(varying, RandomCoefficient()))
-        mixed = MixedLogit(mixed_options, names, training, baseline)
-        mixed_theta, _ = rough_estimates(ChoiceModel(mixed, link), panel.sample(START_CHOICES, seed), seed, progress)
-        mixed_baseline = _means_and_spreads(mixed, mixed_theta, names.coefficients)
-        if _utility_size(mixed_baseline, training) < _MOST_GROWTH * (_utility_size(baseline, training) + 1):
-            baseline = mixed_baseline
+    start = _after_mnl(start, names, panel, progress)
+    if varying := options.spread_needed(names):
+        start = _after_mixed_logit(start, names, varying, panel, progress)
 
     if options.neural:  # A parametric family takes the spec's starting values later, by the names of its parameters.
-        means = dict(zip(names.coefficients, baseline.mean, strict=True))
-        given = training.spec.start
-        baseline = baseline._replace(mean=np.array([given.get(name, mean) for name, mean in means.items()]))
-    return Start(baseline, mnl_log_likelihood * panel.weight_scale)
+        means = dict(zip(names.coefficients, start.baseline.mean, strict=True))
+        given = np.array([training.spec.start.get(name, mean) for name, mean in means.items()])
+        start = start._replace(baseline=start.baseline._replace(mean=given))
+    return start
 
 
-def _means_and_spreads(mixed: MixedLogit, theta: np.ndarray, coefficients: list[str]) -> Baseline:
-    estimates = dict(zip(mixed.parameter_names, theta, strict=True))
-    return Baseline(
+def _mnl(start: Start, names: Names) -> Mnl:
+    return Mnl(MnlOptions(family="mnl"), names, start.training, start.baseline)
+
+
+def _with_held_structure(start: Start, names: Names, panel: Panel, progress: Progress) -> Start:
+    """While every coefficient is 0, a scale, a power or a nest has no slope. So the coefficients go first."""
+    mnl = _mnl(start, names)
+    fit_roughly(ChoiceModel(mnl, Structure(start.training, held=True)), panel, start.training, progress)
+    sample = panel.sample(START_CHOICES, start.training.spec.estimation.seed)
+    set_units(ChoiceModel(mnl, start.structure).to(panel.device), sample)
+    return start._replace(baseline=start.baseline._replace(mean=_theta_of(mnl)))
+
+
+def _after_mnl(start: Start, names: Names, panel: Panel, progress: Progress) -> Start:
+    mnl = _mnl(start, names)
+    log_likelihood = fit_roughly(ChoiceModel(mnl, start.structure), panel, start.training, progress)
+    baseline = start.baseline._replace(mean=_theta_of(mnl))
+    return _at(start._replace(mnl_log_likelihood=log_likelihood * panel.weight_scale), baseline, start.structure)
+
+
+def _after_mixed_logit(start: Start, names: Names, varying: list[str], panel: Panel, progress: Progress) -> Start:
+    training = start.training
+    options = MixedLogitOptions(family="mixed_logit", random=dict.fromkeys(varying, RandomCoefficient()))
+    mixed = MixedLogit(options, names, training, start.baseline)
+    structure = deepcopy(start.structure)
+    sample = panel.sample(START_CHOICES, training.spec.estimation.seed)
+    fit_roughly(ChoiceModel(mixed, structure), sample, training, progress)
+
+    estimates = dict(zip(mixed.parameter_names, _theta_of(mixed), strict=True))
+    baseline = Baseline(
         mean=np.array([estimates[name] for name in mixed.location_names.values()]),
-        sd=np.array([abs(estimates.get(f"{name}.sigma", 0)) for name in coefficients]),
+        sd=np.array([abs(estimates.get(f"{name}.sigma", 0)) for name in names.coefficients]),
     )
+    candidate = _at(start, baseline, structure)
+    return candidate if _utility_size(candidate) < _MOST_GROWTH * (_utility_size(start) + 1) else start
 
 
-def _utility_size(baseline: Baseline, training: Training) -> float:
-    return float(np.linalg.norm(baseline.mean * training.term_scale))
+def _at(start: Start, baseline: Baseline, structure: Structure) -> Start:
+    """Go on from a simpler model's estimates. A family scales its inputs by the terms, so those must follow."""
+    training = start.training
+    if structure.bounded is not None:
+        structure.bounded.leave_bounds()
+    if structure.has_moving_terms:
+        estimates = structure.estimates()
+        training = training.at({name: estimates[name] for name in training.spec.parameters})
+    return Start(baseline, structure, training, start.mnl_log_likelihood)
+
+
+@torch.no_grad()
+def _theta_of(family: Mnl) -> np.ndarray:
+    return family.theta[0].cpu().numpy().copy()
+
+
+def _utility_size(start: Start) -> float:
+    return float(np.linalg.norm(start.baseline.mean * start.training.term_scale))

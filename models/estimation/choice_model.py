@@ -1,7 +1,7 @@
-"""A family with its link. It is what estimation fits and export writes, so no family knows the link."""
+"""A family with its structure. It is what estimation fits and export writes, so no family knows of nests or scales."""
 
 import math
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,10 @@ from ..kernel.likelihood import panel_log_likelihood
 from ..kernel.panel import Batch
 from ..kernel.plain import plain_log_likelihood
 from ..links.base import Link
+from .structure.module import Setting, Structure, TaskInputs
 
 _PLAIN_COPIES = 4  # Autograd keeps about this many numbers for each simulated utility.
+_NESTED_COPIES = 12  # And this many for each leaf of a nest.
 
 
 class BlockDraws(Protocol):
@@ -26,44 +28,93 @@ class BlockDraws(Protocol):
         ...
 
 
+class Linked(NamedTuple):
+    """Utilities as the link takes them."""
+
+    link: Link
+    base: Tensor  # [P,T,J]
+    loadings: Tensor  # [P,T,J,F]
+    available: Tensor  # [P,T,J]
+
+
 class ChoiceModel[F: Family](nn.Module):
-    def __init__(self, family: F, link: Link) -> None:
+    def __init__(self, family: F, structure: Structure) -> None:
         super().__init__()
         self.family = family
-        self.link = link
+        self.structure = structure
 
     def forward(self, batch: Batch, draws: BlockDraws, precision: torch.dtype) -> Tensor:
-        """Return each person's log-likelihood, [P], in float64. The logit's kernels work in `precision`."""
+        """Return each person's log-likelihood, [P], in float64. The kernels work in `precision`."""
+        batch = self.with_terms(batch)
         return self.log_likelihood(batch, draws.utility(self.family, batch), precision)
 
-    def log_likelihood(self, batch: Batch, utility: Utility, precision: torch.dtype) -> Tensor:
+    def with_terms(self, batch: Batch) -> Batch:
+        """Return the batch as the family must see it: with the terms that the declared parameters now give."""
+        if batch.attributes is None:
+            return batch
+        terms = self.structure.with_moving_terms(_by_task(batch.terms, batch), _task_inputs(batch))
+        return batch._replace(terms=terms.reshape(batch.terms.shape))
+
+    def linked(self, batch: Batch, base: Tensor, loadings: Tensor) -> Linked:
+        """Add `plus` to a family's utility, scale it, and then correct it for the sampling of alternatives."""
+        setting = Setting() if batch.attributes is None else self.structure.setting(_task_inputs(batch))
         by_task = (batch.tasks, -1)
-        base = utility.base.unflatten(1, by_task)
-        loadings = utility.loadings.unflatten(1, by_task)
-        available = batch.available.unflatten(1, by_task)
+        base = base.unflatten(1, by_task)
+        loadings = loadings.unflatten(1, by_task)
+        if setting.plus is not None:
+            base = base + setting.plus.to(base.dtype).reshape(base.shape)
+        if setting.scale is not None:
+            scale = setting.scale.to(base.dtype).reshape(-1, batch.tasks, 1)
+            base = base * scale
+            loadings = loadings * scale[..., None]
+        if batch.correction is not None:
+            base = base + batch.correction.unflatten(1, by_task)
+        return Linked(setting.link, base, loadings, batch.available.unflatten(1, by_task))
+
+    def log_likelihood(self, batch: Batch, utility: Utility, precision: torch.dtype) -> Tensor:
+        link, base, loadings, available = self.linked(batch, utility.base, utility.loadings)
         inputs = (base, loadings, utility.factors, utility.log_weights, available)
         kernel = self._kernel(utility.factors.shape[2], base.device)
         if kernel is None:
-            return plain_log_likelihood(self.link, *inputs, batch.codes.unflatten(1, by_task)).double()
+            return plain_log_likelihood(link, *inputs).double()
         return panel_log_likelihood(kernel, *inputs, precision)
 
     def adjusted_utilities(self, batch: Batch, utility: Utility) -> Tensor:
         """Return utilities [P,T,J,R] whose softmax gives the probabilities. They have the precision of the factors."""
-        by_task = (batch.tasks, -1)
+        link, base, loadings, available = self.linked(batch, utility.base, utility.loadings)
         precision = utility.factors.dtype
-        base = utility.base.masked_fill(~batch.available, -math.inf).unflatten(1, by_task)  # [P,T,J]
+        base = base.masked_fill(~available, -math.inf)
         base = base - base.amax(dim=2, keepdim=True)  # A large level would cost float32 its digits.
-        base = base.flatten(1)[..., None].to(precision)  # [P,M,1]
-        utilities = (utility.loadings.to(precision) @ utility.factors).add_(base).unflatten(1, by_task)
-        codes = batch.codes.unflatten(1, by_task)
-        return self.link.adjusted(utilities.flatten(0, 1), codes.flatten(0, 1)).view_as(utilities)
+        utilities = (loadings.flatten(1, 2).to(precision) @ utility.factors).add_(
+            base.flatten(1)[..., None].to(precision)
+        )
+        return link.adjusted(_by_task(utilities, batch)).reshape(*base.shape, -1)
 
     def numbers_per_cell(self, draws: int, device: torch.device) -> int:
         """Estimate how many numbers the likelihood holds for each alternative of a task, beyond its terms."""
-        if self._kernel(draws, device) is None:
-            return self.family.numbers_per_cell + _PLAIN_COPIES * draws
-        return self.family.numbers_per_cell
+        if self._kernel(draws, device) is not None:
+            return self.family.numbers_per_cell
+        nests = self.structure.nests
+        copies = _PLAIN_COPIES if nests is None else _NESTED_COPIES * nests.leaf_nests.shape[1]
+        return self.family.numbers_per_cell + copies * draws
 
     def _kernel(self, draws: int, device: torch.device) -> Kernel | None:
         """Only the logit has kernels, and with a single draw they save nothing."""
-        return kernel_for(device) if self.link.is_logit and draws > 1 else None
+        return kernel_for(device) if self.structure.nests is None and draws > 1 else None
+
+
+def _by_task(values: Tensor, batch: Batch) -> Tensor:
+    """Turn values [P,M,...] into [N,J,...]."""
+    return values.unflatten(1, (batch.tasks, -1)).flatten(0, 1)
+
+
+def _task_inputs(batch: Batch) -> TaskInputs:
+    assert batch.attributes is not None
+    assert batch.context is not None
+    return TaskInputs(
+        attributes=_by_task(batch.attributes, batch),
+        context=batch.context.flatten(0, 1),
+        codes=_by_task(batch.codes, batch),
+        available=_by_task(batch.available, batch),
+        repeats=batch.tasks,
+    )

@@ -1,5 +1,7 @@
 """Fit a model to a table and a spec: check, estimate, score, make replicates, and export."""
 
+import math
+from copy import deepcopy
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -14,7 +16,6 @@ from ..families.catalogue import FAMILIES
 from ..families.neural import NeuralFamily
 from ..kernel.gpu import find_gpu
 from ..kernel.panel import Panel
-from ..links.catalogue import link_for
 from ..model import Model
 from ..serving.engine import Engine
 from ..serving.population import doubts
@@ -34,6 +35,7 @@ from .parametric.maximum_likelihood import maximise
 from .parametric.replicates import asymptotic_replicates
 from .progress import EXPORTING, STARTING_VALUES, Progress
 from .scoring import Scores, score_parts
+from .structure.findings import findings
 
 _VERSIONS = {name: version(name) for name in ("tastemix", "torch", "numpy", "scipy", "onnx", "onnxruntime")}
 _NUMPY_BLAS = ThreadpoolController().select(prefix="libscipy_openblas")  # Its idle threads spin, and slow torch's.
@@ -99,11 +101,12 @@ def _estimate(training: Training, device: torch.device, progress: Progress) -> _
         part: Panel(training, tasks, by_person=options.has_random_tastes, device=device, dtype=dtype)
         for part, tasks in training.parts.items()
     }
-    start = find_start(training, link_for(training.spec), panels["train"], progress)
+    start = find_start(training, panels["train"], progress)
+    training = start.training
 
     def new_model() -> ChoiceModel[Any]:
         family = FAMILIES[options.family](options, training.names, training, start.baseline)
-        return ChoiceModel(family, link_for(training.spec))
+        return ChoiceModel(family, deepcopy(start.structure).cpu())
 
     model = new_model()
     if isinstance(model.family, NeuralFamily):
@@ -120,13 +123,16 @@ def _estimate(training: Training, device: torch.device, progress: Progress) -> _
 def _manifest(estimated: _Estimated, graph: bytes, training: Training, device: torch.device) -> Manifest:
     model, outcome, scores, replicates = estimated
     family = model.family
-    warnings = outcome.warnings + scores.warnings + family.warnings
+    degrees_of_freedom = replicates.uncertainty.degrees_of_freedom if replicates else math.inf
+    found = findings(model.structure, training.spec, outcome.parameters, degrees_of_freedom)
+    warnings = outcome.warnings + found.warnings + scores.warnings + family.warnings
     warnings += shape_warnings(family, training) + training.warnings
     draft = Manifest(
         spec=training.spec,
         inputs=training.design.inputs,
-        capabilities=capabilities(model, training),
-        parameters=outcome.parameters,
+        capabilities=capabilities(model, training, found.inconsistency),
+        parameters=found.parameters,
+        nests=found.nests,
         covariance=outcome.covariance,
         uncertainty=replicates.uncertainty if replicates else None,
         metrics=scores.metrics,

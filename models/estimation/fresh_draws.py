@@ -82,11 +82,12 @@ def marginals(model: ChoiceModel, panel: Panel, draw_count: int, seed: int) -> M
     start = 0
     source = _source(model.family, panel, draw_count, (seed, _FRESH_STREAM))
     for block in _blocks(model, panel, source, holds_utilities=True):
-        utility = model.family(block.batch, source.noise(block.people))
+        batch = model.with_terms(block.batch)
+        utility = model.family(batch, source.noise(block.people))
         log_weights = utility.log_weights
         if log_weights is None:
             log_weights = torch.zeros_like(utility.factors[:1, 0]).log_softmax(dim=1)
-        utilities = model.adjusted_utilities(block.batch, utility)
+        utilities = model.adjusted_utilities(batch, utility)
         probabilities, block_log_chosen = _average_over_draws(utilities, log_weights)
 
         is_real = block.task_index >= 0  # The other tasks are padding.

@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     maximum: float | None  # The training log-likelihood, where one was maximised on fixed draws.
     diagnostics: Diagnostics
     warnings: list[Problem]
+    theta_covariance: Covariance | None = None  # In the optimiser's terms, which differ where there are bounds.
     fresh_by_person: np.ndarray | None = None  # [P], weighted log-likelihoods on draws that were not maximised
 
 

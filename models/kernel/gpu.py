@@ -120,8 +120,7 @@ def _trial(kernel: Kernel | None, device: torch.device, precision: torch.dtype) 
     inputs = (base, loadings, factors, log_weights)
     available = torch.ones_like(base, dtype=torch.bool)
     if kernel is None:
-        codes = torch.arange(alternatives, device=device).expand(base.shape)
-        by_person = plain_log_likelihood(Logit(), *inputs, available, codes)
+        by_person = plain_log_likelihood(Logit(), *inputs, available)
     else:
         by_person = panel_log_likelihood(kernel, *inputs, available, precision)
     results = [by_person.detach(), *torch.autograd.grad(by_person.sum(), inputs)]

@@ -15,6 +15,7 @@ from ..training.prepare import Training
 _PADDING = -1  # What `task_index` holds after a person's last task.
 _MOST_PADDING = 1.25  # A bucket has room for at most this many times its real tasks.
 _FEWEST_SLOTS = 2  # A kernel needs a rival, even an unavailable one.
+_BY_CELL = ("terms", "codes", "available", "attributes", "correction")
 _CHUNK_ELEMENTS = {"cpu": 2**21, "cuda": 2**26}
 
 
@@ -27,18 +28,18 @@ class Batch(NamedTuple):
     available: Tensor  # [P,M]
     tasks: int  # T
 
+    # Only a model with a structure needs its inputs, and they stay in float64.
+    attributes: Tensor | None = None  # [P,M,A]
+    context: Tensor | None = None  # [P,T,C]
+    correction: Tensor | None = None  # [P,M], for sampled alternatives
+
     def take(self, which: slice | Tensor) -> Batch:
-        return Batch(
-            terms=self.terms[which],
-            covariates=self.covariates[which],
-            codes=self.codes[which],
-            available=self.available[which],
-            tasks=self.tasks,
-        )
+        return Batch(*(field[which] if isinstance(field, Tensor) else field for field in self))  # pyright: ignore
 
     def first_task(self) -> Batch:
         cells = slice(self.available.shape[1] // self.tasks)
-        return Batch(self.terms[:, cells], self.covariates, self.codes[:, cells], self.available[:, cells], tasks=1)
+        by_cell = {name: values[:, cells] for name in _BY_CELL if (values := getattr(self, name)) is not None}
+        return self._replace(**by_cell, context=None if self.context is None else self.context[:, :1], tasks=1)
 
 
 class Block(NamedTuple):
@@ -105,14 +106,14 @@ class Panel:
         cells = task_index[..., None] * choices.available.shape[-1] + slots  # [P,T,J], into all the cells in a row
         first_tasks = task_index[:, 0]
 
-        def on_device(values: np.ndarray) -> Tensor:
+        def on_device(values: np.ndarray, dtype: torch.dtype = dtype) -> Tensor:
             is_float = values.dtype.kind == "f"
             return torch.as_tensor(values, device=self.device, dtype=dtype if is_float else None)
 
-        def take_cells(values: np.ndarray) -> Tensor:
+        def take_cells(values: np.ndarray, dtype: torch.dtype = dtype) -> Tensor:
             """Turn values [N,J,...] into [P,M,...]."""
             by_cell = values.reshape(choices.available.size, *values.shape[2:])
-            return on_device(by_cell.take(cells, axis=0)).flatten(1, 2)
+            return on_device(by_cell.take(cells, axis=0), dtype).flatten(1, 2)
 
         batch = Batch(
             terms=take_cells(training.terms),
@@ -120,7 +121,13 @@ class Panel:
             codes=take_cells(choices.codes),
             available=on_device(available).flatten(1, 2),
             tasks=task_index.shape[1],
+            correction=None if training.correction is None else take_cells(training.correction),
         )
+        if training.spec.has_structure:
+            batch = batch._replace(
+                attributes=take_cells(choices.attributes, torch.float64),
+                context=on_device(choices.context[task_index], torch.float64),
+            )
         return Block(
             batch=batch,
             people=on_device(people),

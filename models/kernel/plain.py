@@ -17,12 +17,11 @@ def plain_log_likelihood(
     factors: Tensor,  # [B,F,R]
     log_weights: Tensor | None,  # [B,R], or None for equal weights
     available: Tensor,  # [P,T,J]
-    codes: Tensor,  # [P,T,J]
 ) -> Tensor:
     """Return each person's log-likelihood, [P]. In each task, the first alternative is the chosen one."""
     utilities = base[..., None] + loadings @ factors[:, None].to(loadings.dtype)  # [P,T,J,R]
     utilities = utilities.masked_fill(~available[..., None], -math.inf)
-    adjusted = link.adjusted(utilities.flatten(0, 1), codes.flatten(0, 1)).view_as(utilities)
+    adjusted = link.adjusted(utilities.flatten(0, 1)).reshape_as(utilities)
     by_draw = adjusted.log_softmax(dim=2)[:, :, 0].sum(dim=1)  # [P,R]
     if log_weights is None:
         return by_draw.logsumexp(dim=1) - math.log(factors.shape[-1])

@@ -1,4 +1,4 @@
-"""A link turns utilities into choices. Nothing outside this folder and the logit's fast paths knows how.
+"""A link turns utilities into choices. Nothing outside this folder and the kernels knows how.
 
-Shapes: N tasks, J alternatives, R draws, C channels of substitution.
+Shapes: N tasks, J alternatives, R draws, C nests with the root, L leaves for each alternative.
 """

@@ -1,23 +1,21 @@
 """The logit (McFadden, 1974): errors are independent and Gumbel, so P_j = exp(V_j) / sum_i exp(V_i)."""
 
-from typing import final
-
 from torch import Tensor
 
-from .base import Link
+from .base import Substitutes
 
 
-@final
-class Logit(Link):
-    name = "logit"
-    is_logit = True
-
-    def adjusted(self, utilities: Tensor, codes: Tensor) -> Tensor:
+class Logit:
+    def adjusted(self, utilities: Tensor) -> Tensor:
         return utilities
 
-    def substitutes(self, utilities: Tensor, probabilities: Tensor, codes: Tensor) -> Tensor:
-        return probabilities.unsqueeze(2)
+    def substitutes(self, utilities: Tensor, probabilities: Tensor) -> Substitutes:
+        return Substitutes(probabilities.unsqueeze(2), signs=probabilities.new_ones(1, 1))
 
-    def errors(self, uniforms: Tensor, codes: Tensor) -> Tensor:
-        exponential = -uniforms.log()
-        return -exponential.log()
+    def errors(self, uniforms: Tensor, nest_uniforms: Tensor) -> Tensor:
+        return gumbel(uniforms[:, :, 0])
+
+
+def gumbel(uniforms: Tensor) -> Tensor:
+    exponential = -uniforms.log()
+    return -exponential.log()

@@ -21,6 +21,7 @@ from ..stored.manifest import Notice
 # Tastes and errors take their random numbers from separate streams.
 _TASTE_STREAM = 1
 _ERROR_STREAM = 2
+_NEST_STREAM = 3
 _FEWEST_TASK_ELEMENTS = 2048  # A chunk then has at most a few hundred tasks, which share few enough draws.
 
 
@@ -49,6 +50,10 @@ class Simulated:
 
 
 def simulate(engine: Engine, table: Any, query: SimulateQuery) -> Simulated:
+    if engine.capabilities.inconsistency:
+        detail = f"{engine.capabilities.inconsistency} No errors give its probabilities, so it cannot be simulated."
+        raise InputError("inconsistent_nests", detail)
+
     choices = read_population(engine, table, query)
     data = choices.tasks.data
     grid = choices.grid
@@ -59,10 +64,7 @@ def simulate(engine: Engine, table: Any, query: SimulateQuery) -> Simulated:
     draws = _pick_draws(engine, choices, uniform(person_keys))
     utilities = _utilities(engine, choices, draws)
 
-    task_keys = _keys(choices, data.person + data.task, query.seed, _ERROR_STREAM)  # [N]
-    alternative_keys = np.array([key_of(label_key(name)) for name in grid.names], dtype=np.uint64)
-    uniforms = uniform(combine(task_keys[:, None], alternative_keys[grid.alternative]))  # [N,J]
-    slots = np.where(choices.available, utilities + _errors(engine, choices, uniforms), -np.inf).argmax(axis=1)
+    slots = np.where(choices.available, utilities + _errors(engine, choices, query.seed), -np.inf).argmax(axis=1)
     chosen = grid.alternative[np.arange(len(choices)), slots]
     return Simulated(choices, chosen, warnings_for(engine, choices))
 
@@ -119,11 +121,23 @@ def _utilities(engine: Engine, choices: Choices, draws: np.ndarray) -> np.ndarra
     return utilities
 
 
-def _errors(engine: Engine, choices: Choices, uniforms: np.ndarray) -> np.ndarray:
-    """Turn a uniform number for each alternative [N,J] into the link's errors."""
+def _errors(engine: Engine, choices: Choices, seed: int) -> np.ndarray:
+    """Return the link's errors [N,J], from uniform numbers for each task's alternatives and for its nests."""
+    capabilities = engine.capabilities
+    grid = choices.grid
+    ids = choices.tasks.data.person + choices.tasks.data.task
+    task_keys = _keys(choices, ids, seed, _ERROR_STREAM)  # [N]
+    nest_task_keys = _keys(choices, ids, seed, _NEST_STREAM)  # [N]
+    alternative_keys = np.array([key_of(label_key(name)) for name in grid.names], dtype=np.uint64)
+    nest_keys = np.arange(2 * capabilities.channels, dtype=np.uint64).reshape(-1, 2)
 
     def work(tasks: np.ndarray) -> list[np.ndarray]:
-        return engine.run(("errors",), choices, tasks, uniforms=uniforms[tasks])
+        first_leaf = combine(task_keys[tasks, None], alternative_keys[grid.alternative[tasks]])  # [N,J]
+        other_leaves = [combine(first_leaf, leaf) for leaf in range(1, capabilities.leaves)]
+        given = {"uniforms": uniform(np.stack([first_leaf, *other_leaves], axis=2))}
+        if capabilities.channels > 1:
+            given["nest_uniforms"] = uniform(combine(nest_task_keys[tasks, None, None], nest_keys))
+        return engine.run(("errors",), choices, tasks, **given)
 
-    (errors,) = joined(work, np.arange(len(choices)), uniforms.shape[1])
+    (errors,) = joined(work, np.arange(len(choices)), engine.elements(choices.available.shape[1], draws=1))
     return errors

@@ -35,7 +35,8 @@ class Engine:
         self.manifest = manifest
         self.inputs = manifest.inputs
         self.capabilities = capabilities
-        self.design = Design(manifest.spec, manifest.inputs)
+        declared = {name: manifest.parameters[name].estimate for name in manifest.spec.parameters}
+        self.design = Design(manifest.spec, manifest.inputs, declared)
         self.replicates = replicates
         self.training_table = training_table
         self.degrees_of_freedom = manifest.uncertainty.degrees_of_freedom if manifest.uncertainty else 0
@@ -76,7 +77,8 @@ class Engine:
         """Estimate how many numbers the prediction of one task holds."""
         if draws is None:
             draws = self.prediction_draws
-        return (slots + self._factors_per_task) * draws
+        nests = self.capabilities.channels - 1
+        return (slots * self.capabilities.leaves + nests + self._factors_per_task) * draws
 
     def run(
         self, outputs: tuple[str, ...], choices: Choices, tasks: np.ndarray, **given: np.ndarray
@@ -89,6 +91,9 @@ class Engine:
             "codes": choices.codes[tasks],
             **given,
         }
+        if choices.memberships is not None:
+            inputs["added_nests"] = choices.memberships.nests[tasks]
+            inputs["added_allocations"] = choices.memberships.allocations[tasks]
         return self.run_on_arrays(outputs, **inputs)
 
     def run_on_arrays(self, outputs: tuple[str, ...], context: np.ndarray, **given: np.ndarray) -> list[np.ndarray]:
@@ -108,7 +113,7 @@ class Engine:
         if np.isfinite(values).all():
             return
         if terms:
-            self.design.checked_terms(choices)
+            self.design.check(choices)
         broken = np.zeros(len(choices), dtype=bool)
         broken[tasks] = ~np.isfinite(values).reshape(len(tasks), -1).all(axis=1)
         raise InputError("not_finite", f"The model has no finite answer in {choices.tasks.name(broken)}.")

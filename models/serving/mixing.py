@@ -24,6 +24,9 @@ _LOWEST_BASE_GAP = -300
 @np.errstate(all="ignore")
 def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Return the wanted outputs that are in `MIXED`. With no `log_weights` among the parts, draws weigh the same."""
+    if "scale" in parts:
+        return _mix_scaled(wanted, available, parts)
+
     factors = parts["factors"]  # [B,F,R]
     draws = factors.shape[2]
     weights = np.exp(parts["log_weights"])[:, None] if "log_weights" in parts else _equal_weights(draws)  # [B,1,R]
@@ -56,6 +59,23 @@ def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndar
             outputs["logsums"] = (np.vecdot(log_total, weights) + best_base)[:, 0] + mean_of_first
         if "logsums_by_draw" in wanted:
             outputs["logsums_by_draw"] = (log_total + first_loadings @ factors)[:, 0] + best_base
+    return outputs
+
+
+def _mix_scaled(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Mix the scaled utilities, and give the outputs in the units of the unscaled ones."""
+    scaled = dict(parts)
+    scale = scaled.pop("scale")  # [N,1]
+    scaled["base"] = parts["base"] * scale
+    scaled["loadings"] = parts["loadings"] * scale[..., None]
+    outputs = mix(wanted, available, scaled)
+
+    if "substitutes" in wanted:
+        outputs["substitutes"] = outputs["substitutes"] * np.sqrt(scale)[..., None, None]
+    if "logsums" in wanted:
+        outputs["logsums"] /= scale[:, 0]
+    if "logsums_by_draw" in wanted:
+        outputs["logsums_by_draw"] /= scale
     return outputs
 
 

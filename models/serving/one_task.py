@@ -121,7 +121,7 @@ class _TaskReader:
         ]
 
     def _context_column(self, column: Input, codes: list[int]) -> _ContextColumn:
-        needed_by = {code for code in codes if column.characteristic or self._inputs.is_read_by(column, code)}
+        needed_by = {code for code in codes if column.is_always_needed or self._inputs.is_read_by(column, code)}
         return _ContextColumn(self._reader_of(column, definitions={}), needed_by)
 
     def _reader_of(self, column: Input, definitions: dict[str, str]) -> Reader:

@@ -14,8 +14,10 @@ from .runtime import Runtime
 class Outputs:
     def __init__(self, graph: bytes, link: str, equal_weights: bool) -> None:
         self.runtime = Runtime(graph)
-        self._is_logit = link == "logit"
+        self._is_logit = link in ("logit", "scaled_logit")
         self._parts = ("base", "loadings", "factors") if equal_weights else PARTS
+        if link == "scaled_logit":
+            self._parts += ("scale",)
 
     def run(self, wanted: tuple[str, ...], inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Return the wanted outputs, and perhaps others. Inputs that are left out take their defaults."""

@@ -101,7 +101,7 @@ def _without_choice_sets(data: DataSpec, table: Table) -> DataSpec:
 
 def _only_characteristics(inputs: Inputs) -> Inputs:
     """Return inputs that no utility reads, so that a table needs only the columns that shape tastes."""
-    context = [column.model_copy(update={"utilities": []}) for column in inputs.context]
+    context = [column.model_copy(update={"utilities": [], "scales": False}) for column in inputs.context]
     return inputs.model_copy(update={"attributes": [], "context": context})
 
 

@@ -52,6 +52,8 @@ class DataSpec(Section):
     cluster: Columns = []
     """A unit larger than the person, such as the household."""
     weight: Formula | None = None
+    sampling_correction: Formula | None = None
+    """Where alternatives were sampled: added to each utility in fitting only, and not scaled."""
     filter: Formula | None = None
     variables: dict[str, Formula] = Field(default={}, max_length=limits.COEFFICIENTS)
     outside_option: str | None = None

@@ -37,6 +37,7 @@ _FUNCTIONS = ("log", "exp", "sqrt", "abs")
 _EXTREMES = {"min": "minimum", "max": "maximum"}
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|`(?P<name>(?:[^`]|``)+)`""")  # Text in quotes, or a name in backticks.
 _LARGEST_CONSTANT = 1e300
+_SMALLEST_POWER = 1e-3  # Below this, a Box-Cox transform is taken from its series.
 _MOST_TEXT_SHOWN = 200  # A refusal shows this many characters of the expression.
 _MOST_PART_SHOWN = 60  # And this many of the part at fault.
 
@@ -159,7 +160,7 @@ class Expression:
                 return self._call(function, node, smooth)
         raise self._refusal(
             f"cannot contain {ast.unparse(node)[:_MOST_PART_SHOWN]}. Use + - * / **, comparisons, and, or, not, in, "
-            "log, exp, sqrt, abs, min and max"
+            "log, exp, sqrt, abs, min, max and boxcox"
         )
 
     def _comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> _Evaluate:
@@ -202,6 +203,8 @@ class Expression:
             case "empty", [column], []:
                 name = self._record_use(column, "empty")
                 return lambda scope, _: scope.is_empty(name)
+            case "boxcox", [value, power], []:
+                return _apply(_box_cox, self._compile(value, smooth), self._compile(power, smooth))
             case _, [argument], [] if function in _FUNCTIONS:
                 return _apply(lambda xp, x: getattr(xp, function)(x), self._compile(argument, smooth))
             case _, arguments, [] if function in _EXTREMES and len(arguments) >= 2:
@@ -210,7 +213,8 @@ class Expression:
                 return _apply(lambda xp, *values: reduce(getattr(xp, extreme), values), *operands)
         raise self._refusal(
             f"has an unknown function or wrong arguments in {ast.unparse(node)[:_MOST_PART_SHOWN]}. Use log(x), "
-            "exp(x), sqrt(x), abs(x), min(x, y), max(x, y), empty(column) or category(column, base='A')"
+            "exp(x), sqrt(x), abs(x), min(x, y), max(x, y), boxcox(x, power), "
+            "empty(column) or category(column, base='A')"
         )
 
     def _category(self, column: ast.expr, base: str | None) -> _Evaluate:
@@ -219,6 +223,20 @@ class Expression:
         name = self._record_use(column, "label")
         self.category = Category(name, base)
         return lambda scope, level: scope.is_label(name, str(level))
+
+
+def _box_cox(xp: Any, value: Array, power: Array) -> Array:
+    """Return (value ** power - 1) / power. Near a power of 0 that loses its digits, so a series in log(value) serves.
+
+    Each form is given a harmless 1 where the other one counts, since a NaN there would reach the gradient.
+    """
+    one = scalar(xp, 1)
+    is_near_zero = xp.abs(power) < _SMALLEST_POWER
+    large_power = xp.where(is_near_zero, one, power)
+    log_value = xp.log(xp.where(is_near_zero, value, one))
+    exponent = log_value * power
+    series = log_value * (one + exponent / 2 * (one + exponent / 3 * (one + exponent / 4)))
+    return xp.where(is_near_zero, series, (value**large_power - one) / large_power)
 
 
 def _literal(node: ast.expr) -> str | None:

@@ -1,15 +1,19 @@
 """The whole spec, and the checks that need no data."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from .. import limits
 from .data import DataSpec
 from .estimation import HELD_OUT_SHARE, Estimation
-from .expressions import Term, Use, parse, uses_through
+from .expressions import Formula, Term, Use, parse, uses_through
 from .labels import column_key
 from .options import AnyOptions, MnlOptions
 from .section import Section
+from .structure import LAMBDA, Declared, Nest, nested_alternatives
+from .structure_checks import check_declared, check_given_values, check_nests, check_scale
 
 EVERY = "*"  # As a target in `utilities`, it stands for every alternative but the outside option.
 
@@ -18,6 +22,13 @@ class Spec(Section):
     data: DataSpec
     utilities: dict[str, dict[str, Term]]
     """Alternative to coefficient to expression. `*` applies to all but the outside option."""
+    plus: dict[str, Formula] = {}
+    """Alternative to an expression that is added to its utility, with no coefficient."""
+    utility_scale: Formula | None = None
+    """It multiplies all the utilities of a task."""
+    nests: dict[str, Nest] = Field(default={}, max_length=limits.DECLARED)
+    parameters: dict[str, Declared] = Field(default={}, max_length=limits.DECLARED)
+    """Parameters that the expressions of utilities, `plus`, `utility_scale` and `nests` may read."""
     characteristics: dict[str, Literal["category", "number"]] = {}
     """What we know about a person: column or variable to its kind."""
     model: AnyOptions = Field(default=MnlOptions(family="mnl"))
@@ -25,14 +36,60 @@ class Spec(Section):
     start: dict[str, float] = {}
     estimation: Estimation = Estimation()
 
+    @property
+    def targets(self) -> list[str]:
+        """List the keys of `utilities` and of `plus`."""
+        return list(self.utilities | self.plus)
+
+    def expressions(self, target: str) -> list[str]:
+        """List the terms of one target, and what `plus` adds to it."""
+        terms = list(self.utilities.get(target, {}).values())
+        return [*terms, self.plus[target]] if target in self.plus else terms
+
     def uses(self, target: str) -> list[Use]:
-        """List every name that one entry of `utilities` reads, directly or through variables."""
-        terms = self.utilities[target].values()
-        return [use for text in terms for use in uses_through(text, self.data.variables)]
+        """List every column and variable that one target's utility reads, directly or through variables."""
+        return self._uses_of_data(self.expressions(target))
+
+    @property
+    def scale_uses(self) -> list[Use]:
+        return self._uses_of_data([self.utility_scale] if self.utility_scale else [])
+
+    def _uses_of_data(self, texts: list[str]) -> list[Use]:
+        uses = [use for text in texts for use in uses_through(text, self.data.variables)]
+        return [use for use in uses if use.name not in self.parameters]
+
+    def parameters_in(self, texts: Iterable[str]) -> set[str]:
+        """Return the declared parameters that these expressions read."""
+        return {use.name for text in texts for use in uses_through(text, self.data.variables)} & set(self.parameters)
+
+    @property
+    def utility_expressions(self) -> list[str]:
+        """List every term, all that `plus` adds, and the scale."""
+        texts = [text for target in self.targets for text in self.expressions(target)]
+        return [*texts, self.utility_scale] if self.utility_scale else texts
+
+    @property
+    def nest_expressions(self) -> list[str]:
+        return [text for nest in self.nests.values() for text in nest.expressions()]
+
+    @property
+    def first_values(self) -> dict[str, float]:
+        """Return the value at which each declared parameter starts, or is fixed."""
+        given = self.start | self.fixed
+        return {name: given.get(name, declared.first_value) for name, declared in self.parameters.items()}
+
+    @property
+    def has_structure(self) -> bool:
+        """Say whether there is more to the model than a family and the logit."""
+        return bool(self.parameters or self.plus or self.utility_scale or self.nests)
+
+    def is_structural(self, parameter: str) -> bool:
+        """Say whether a parameter belongs to no family."""
+        return parameter in self.parameters or (bool(self.nests) and parameter.endswith(LAMBDA))
 
     @property
     def named_alternatives(self) -> list[str]:
-        return [target for target in self.utilities if target != EVERY]
+        return [target for target in self.targets if target != EVERY] + nested_alternatives(self.nests)
 
     def varied(self, model: dict[str, Any], held_out: list[str], with_replicates: bool) -> Spec:
         """Return this spec with another `model`. The `held_out` parts get the usual share unless the spec sets them."""
@@ -42,11 +99,15 @@ class Spec(Section):
                 estimation["split"][part] = HELD_OUT_SHARE
         if not with_replicates:
             estimation["replicates"] = 0
-        changes = {"model": model, "estimation": estimation, "fixed": self._fixed_under(model)}
+        fixed = self._fixed_under(model) | self._structural(self.fixed)
+        changes = {"model": model, "estimation": estimation, "fixed": fixed}
         if model["family"] != self.model.family:  # Another family takes its own draws and starts.
             changes["estimation"] = estimation | {"draws": None, "starts": None}
-            changes["start"] = {}
+            changes["start"] = self._structural(self.start)
         return Spec.read(self.model_dump() | changes)
+
+    def _structural(self, values: dict[str, float]) -> dict[str, float]:
+        return {name: value for name, value in values.items() if self.is_structural(name)}
 
     def _fixed_under(self, model: dict[str, Any]) -> dict[str, float]:
         """Return the entries of `fixed` that keep their meaning under another model."""
@@ -65,9 +126,11 @@ class Spec(Section):
     def _check(self) -> Self:
         if not any(self.utilities.values()):
             raise ValueError("utilities: give at least one term.")
-        self.data.check_alternatives("utilities", self.named_alternatives)
-        for target in self.utilities:
+        for field, targets in (("utilities", self.utilities), ("plus", self.plus)):
+            self.data.check_alternatives(field, [target for target in targets if target != EVERY])
+        for target in self.targets:
             self._check_terms(target)
+        self._check_structure()
         self._check_spellings()
         if self.model.neural and self.estimation.starts not in (None, 1):
             raise ValueError("estimation.starts: a neural family trains once. To see how fits vary, change the seed.")
@@ -76,8 +139,20 @@ class Spec(Section):
                 raise ValueError(f"characteristics: '{name}' is an attribute, which differs by alternative.")
         return self
 
+    def _check_structure(self) -> None:
+        if self.nests:
+            check_nests(self.nests, self.parameters, self.data)
+        if self.utility_scale:
+            check_scale(self.utility_scale, self.data)
+        check_declared(self.parameters, self.utility_expressions + self.nest_expressions, self.data)
+        for field, values in (("fixed", self.fixed), ("start", self.start)):
+            check_given_values(field, values, self.parameters)
+            for name, value in values.items():
+                if self.nests and name.endswith(LAMBDA) and value <= 0:
+                    raise ValueError(f"{field}: '{name}' must be above 0.")
+
     def _check_terms(self, target: str) -> None:
-        for coefficient, text in self.utilities[target].items():
+        for coefficient, text in self.utilities.get(target, {}).items():
             if parse(text).literal is not None:
                 raise ValueError(f"utilities.{target}.{coefficient}: {text} is text. Drop the inner quotes.")
         for use in self.uses(target):
@@ -125,7 +200,8 @@ class Spec(Section):
 
     def _check_spellings(self) -> None:
         """Refuse two names that would find the same column."""
-        names = [use.name for target in self.utilities for use in self.uses(target)]
+        names = [use.name for target in self.targets for use in self.uses(target)]
+        names += [use.name for use in self.scale_uses]
         spellings: dict[str, str] = {}
         for name in names:
             if name in self.data.variables:

@@ -46,6 +46,22 @@ class Covariance(Record):
     cluster: list[list[float]] | None = None
 
 
+class ZTest(Record):
+    z: float
+    p_value: float
+    """Two-sided, on the safest error that the fit has."""
+
+
+class NestFinding(Record):
+    """A nest's lambda. A test is null where it is fixed or at a bound, or has no error."""
+
+    parent: str | None
+    """Null for the root, whose lambda is 1."""
+    estimate: float
+    against_one: ZTest | None
+    against_parent: ZTest | None
+
+
 class Metrics(Record):
     choices: int
     people: int
@@ -115,6 +131,12 @@ class Capabilities(Record):
 
     link: str = "logit"
     """How utilities become probabilities. It is only for finding a faster path than the graph's."""
+    channels: int = 1
+    """Of the graph's `substitutes`: the root, and each nest."""
+    leaves: int = 1
+    """The most nests that one alternative is in, with the root as one."""
+    inconsistency: str | None = None
+    """Why the model is not consistent with utility maximisation, if it is not."""
     noise: tuple[NoiseKind, ...]
     """The kind of each row of the graph's `draws`."""
     equal_weights: bool
@@ -180,6 +202,7 @@ class Manifest(Record):
     diagnostics: Diagnostics
     warnings: list[Notice]
     lineage: Lineage
+    nests: dict[str, NestFinding] = {}
     calibration: Calibration | None = None
 
     @classmethod

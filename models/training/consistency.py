@@ -35,9 +35,13 @@ def check_people(spec: Spec, choices: Choices, person: np.ndarray, cluster: np.n
                 check_constant(choices.context[:, position], f"The characteristic '{column.name}'", remedy)
 
 
-def check_parameter_names(spec: Spec, names: Names) -> None:
+def check_parameter_names(spec: Spec, names: Names, lambdas: list[str]) -> None:
     """Refuse too many parameters, two with one name, and names in `fixed` or `start` that the model lacks."""
-    parameters = spec.model.parameters(names)
+    for name in spec.parameters:
+        if name in names.coefficients:
+            raise InputError("invalid_field", f"parameters.{name}: a coefficient has that name. Rename one.")
+
+    parameters = [*spec.model.parameters(names), *spec.parameters, *lambdas]
     if len(parameters) > limits.PARAMETERS:
         raise TooLargeError("too_large", f"A model may have at most {limits.PARAMETERS:,} named parameters.")
     if len(set(parameters)) < len(parameters):

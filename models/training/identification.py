@@ -138,6 +138,14 @@ def _why_unidentified(
     return details
 
 
+def is_uninformative(gram: np.ndarray) -> np.ndarray:
+    """Return which columns never differ, or are a combination of the others."""
+    differs = gram.diagonal() > 0
+    uninformative = ~differs
+    uninformative[differs] = _is_collinear(gram[np.ix_(differs, differs)])
+    return uninformative
+
+
 def _is_collinear(gram: np.ndarray) -> np.ndarray:
     """Return which columns take part in a direction with no information. The diagonal must be positive."""
     norms = np.sqrt(gram.diagonal())

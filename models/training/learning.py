@@ -13,7 +13,7 @@ from ..errors import InputError, TooLargeError, suggest
 from ..spec.data import DataSpec
 from ..spec.expressions import Use, quote, uses_through
 from ..spec.labels import column_key, distinct_labels, label_key
-from ..spec.spec import Spec
+from ..spec.spec import EVERY, Spec
 
 
 class _Reading(NamedTuple):
@@ -29,11 +29,12 @@ def learn_inputs(spec: Spec, grid: Grid) -> Inputs:
     data = spec.data
     _check_alternatives_exist(spec, grid)
     columns = _columns(spec)
-    names_an_alternative = any(name != data.outside_option for name in spec.named_alternatives)
+    names_an_alternative = any(name not in (EVERY, data.outside_option) for name in spec.utilities)
     columns_read = {column_key(reading.name) for reading in columns}
     reads_the_alternative = data.alternative is not None and column_key(data.alternative) in columns_read
     labelled = names_an_alternative or reads_the_alternative
-    any_alternatives = not labelled and not data.alternatives
+    needs_codes = labelled or any(name != data.outside_option for name in spec.named_alternatives)
+    any_alternatives = not needs_codes and not data.alternatives
     if any_alternatives:
         alternatives = [data.outside_option] if data.outside_option else []
     else:
@@ -64,10 +65,10 @@ def inputs_with_ranges(choices: Choices, train: np.ndarray) -> Inputs:
 
 
 def _columns(spec: Spec) -> dict[_Reading, Input]:
-    """List what the utilities read, in order of first use, and then the other characteristics that shape tastes."""
+    """List what the utilities read, in order of first use, and then what else shapes tastes or sets the scale."""
     targets_by_reading: dict[_Reading, list[str]] = {}
-    for target in spec.utilities:
-        for use in spec.uses(target):
+    for target, uses in _uses_by_target(spec).items():
+        for use in uses:
             if _is_computed(spec.data, use):
                 continue
             reading = _Reading(use.name, _is_attribute(spec.data, use.name), is_category=use.kind == "label")
@@ -79,7 +80,12 @@ def _columns(spec: Spec) -> dict[_Reading, Input]:
         _Reading(name, is_attribute=False, is_category=spec.characteristics[name] == "category")
         for name in spec.model.characteristics_used(list(spec.characteristics))
     ]
-    for reading in characteristics:
+    of_scale = [
+        _Reading(use.name, is_attribute=False, is_category=use.kind == "label")
+        for use in spec.scale_uses
+        if not _is_computed(spec.data, use)
+    ]
+    for reading in characteristics + of_scale:
         targets_by_reading.setdefault(reading, [])
 
     return {
@@ -88,15 +94,25 @@ def _columns(spec: Spec) -> dict[_Reading, Input]:
             levels=[] if reading.is_category else None,
             utilities=targets,
             characteristic=reading in characteristics,
+            scales=reading in of_scale,
         )
         for reading, targets in targets_by_reading.items()
     }
 
 
+def _uses_by_target(spec: Spec) -> dict[str, list[Use]]:
+    """A column that makes nests is read for every alternative, as a label."""
+    uses = {target: spec.uses(target) for target in spec.targets}
+    for nest in spec.nests.values():
+        if nest.by:
+            uses.setdefault(EVERY, []).append(Use(nest.by, "label"))
+    return uses
+
+
 def _variables_of_attributes(spec: Spec) -> list[str]:
     """List the variables that the model computes from attributes, in order of first use."""
     names = []
-    for target in spec.utilities:
+    for target in spec.targets:
         for use in spec.uses(target):
             if _is_computed(spec.data, use) and _is_attribute(spec.data, use.name):
                 names.append(use.name)
@@ -124,6 +140,9 @@ def _check_alternatives_exist(spec: Spec, grid: Grid) -> None:
         if label_key(name) not in present:
             detail = f"The table has no alternative '{name}'. {suggest(name, grid.names)}"
             raise InputError("unknown_alternative", detail)
+    for name in spec.nests:
+        if label_key(name) in present:
+            raise InputError("invalid_field", f"nests.{name}: an alternative has that name. Rename the nest.")
 
 
 def _all_alternatives(spec: Spec, grid: Grid) -> list[str]:

@@ -39,7 +39,8 @@ def find_warnings(
 
 
 def _unused_characteristics(spec: Spec) -> Iterator[Problem]:
-    used = {use.name for target in spec.utilities for use in spec.uses(target)}
+    used = {use.name for target in spec.targets for use in spec.uses(target)}
+    used.update(use.name for use in spec.scale_uses)
     used.update(spec.model.characteristics_used(list(spec.characteristics)))
     unused = [name for name in spec.characteristics if name not in used]
     if unused:
@@ -48,7 +49,8 @@ def _unused_characteristics(spec: Spec) -> Iterator[Problem]:
 
 
 def _unused_fixed(spec: Spec) -> Iterator[Problem]:
-    if spec.fixed and not spec.model.has_coefficients:
+    fixes_a_coefficient = not all(map(spec.is_structural, spec.fixed))
+    if fixes_a_coefficient and not spec.model.has_coefficients:
         yield Problem("unused_fixed", "This family has no coefficients, so 'fixed' only steers its start.")
 
 

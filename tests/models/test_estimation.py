@@ -61,7 +61,7 @@ def assert_information_is_the_fall_of_the_gradient(exact, reference, values):
 @given(seed=st.integers(0, 2**31), size=st.sampled_from([1, 300]))
 def test_the_logit_in_closed_form_is_the_kernels(shifted, seed, size):
     model, panel = prepared({"family": "mnl", "shifted": shifted})
-    closed, kernel = LogitLikelihood(model.family, panel, lambda: None), on_draws(KernelLikelihood, model, panel)
+    closed, kernel = LogitLikelihood(model, panel, lambda: None), on_draws(KernelLikelihood, model, panel)
     values = np.random.default_rng(seed).normal(size=len(closed.units)) * closed.units
     for ours, theirs in zip(closed(values * size), kernel(values * size), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-9)

@@ -344,7 +344,7 @@ def test_onnx_matches_pytorch(variant, terms, covariates, tasks, slots, draws, s
     ]
     given |= {"context": choices.context[:tasks], "draws": given["draws"][:, :draws].copy()}
     given["nudge"] = random.uniform(0, 0.01, (tasks, slots, given["nudge"].shape[-1]))
-    given["uniforms"] = random.uniform(size=(tasks, slots))
+    given["uniforms"] = random.uniform(size=(tasks, slots, 1))
     for name in ("parameters", "offsets"):
         given[name] = given[name] + random.normal(0, 0.1, given[name].shape)
     torch.nn.utils.vector_to_parameters(torch.tensor(given["parameters"]), choice_model.parameters())

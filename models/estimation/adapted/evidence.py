@@ -24,7 +24,7 @@ class BlockEvidence:
     def __init__(self, model: ChoiceModel, batch: Batch, scores: Scores) -> None:
         self.available = batch.available.unflatten(1, (batch.tasks, -1))
         self._model = model
-        self._batch = batch
+        self._batch = model.with_terms(batch)
         self._scores = scores
         self._cells: Utility | None = None
         mixture = model.family.mixture(batch)

@@ -27,7 +27,7 @@ def place_for_search(model: ChoiceModel, panel: Panel, seed: int, draw_count: in
         return moving
 
     # Draws that stay cost a few times as much, so they move wherever that will do.
-    has_cliffs = _has_cliffs(model.family, panel)
+    has_cliffs = _has_cliffs(model, panel)
     if has_cliffs or _has_narrow_posteriors(moving, panel):
         return staying(model, panel, moving, seed, firmly=has_cliffs)
     return moving
@@ -39,14 +39,16 @@ def _has_narrow_posteriors(placement: AdaptedPlacement, panel: Panel) -> bool:
 
 
 @torch.no_grad()
-def _has_cliffs(family: MixedLogit, panel: Panel) -> bool:
+def _has_cliffs(model: ChoiceModel[MixedLogit], panel: Panel) -> bool:
     """Say whether a small change of score can turn some choice from nearly certain to nearly impossible."""
+    family = model.family
     if not family.is_linear_in_variates:
         return True  # Some draws scale up every utility, however small the loadings.
     dimensions = len(family.noise_kinds)
     for block in panel.chunks(per_person=0, per_cell=2 * dimensions):
-        batch = block.batch
-        loadings = family(batch, batch.terms.new_zeros(1, dimensions, 1)).loadings.unflatten(1, (batch.tasks, -1))
+        batch = model.with_terms(block.batch)
+        utility = family(batch, batch.terms.new_zeros(1, dimensions, 1))
+        loadings = model.linked(batch, utility.base, utility.loadings).loadings
         gaps = (loadings - loadings[:, :, :1]).flatten(1, 2) * batch.available[..., None]
         if gaps.abs().max() > _CLIFF:
             return True

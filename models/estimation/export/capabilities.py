@@ -10,11 +10,15 @@ from ..choice_model import ChoiceModel
 _TASKS_FOR_SHAPE = 3  # With fewer tasks for each person, the shape of a distribution is no finding.
 
 
-def capabilities(model: ChoiceModel, training: Training) -> Capabilities:
+def capabilities(model: ChoiceModel, training: Training, inconsistency: str | None) -> Capabilities:
     """Return all but the sensitivities, which are measured on the exported graph."""
     family = model.family
+    tree = training.tree
     return Capabilities(
-        link=model.link.name,
+        link=link_name(training),
+        channels=1 if tree is None else len(tree.nodes),
+        leaves=1 if tree is None else tree.leaf_nests.shape[1],
+        inconsistency=inconsistency,
         noise=family.noise_kinds,
         equal_weights=family.has_equal_weights,
         logsum=family.has_logsum,
@@ -25,6 +29,12 @@ def capabilities(model: ChoiceModel, training: Training) -> Capabilities:
         free_signs=family.learns_shape or not family.noise_kinds,
         no_shape_claim=_why_no_shape_claim(family, training),
     )
+
+
+def link_name(training: Training) -> str:
+    if training.tree is not None:
+        return "nested"
+    return "scaled_logit" if training.spec.utility_scale else "logit"
 
 
 def shape_warnings(family: Family, training: Training) -> list[Problem]:

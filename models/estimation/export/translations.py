@@ -16,7 +16,7 @@ from ...stored.graphs import Builder
 from .refusals import UntranslatableError, check_arguments, is_a, require
 
 _OF_NUMBERS = {"abs": "Abs", "neg": "Neg", "sign": "Sign"}
-_OF_FLOATS = {"exp": "Exp", "floor": "Floor", "isnan": "IsNaN", "log": "Log", "sqrt": "Sqrt"}
+_OF_FLOATS = {"exp": "Exp", "floor": "Floor", "isnan": "IsNaN", "log": "Log", "sin": "Sin", "sqrt": "Sqrt"}
 _OF_TWO_NUMBERS = {
     "add": "Add", "sub": "Sub", "mul": "Mul", "matmul": "MatMul", "maximum": "Max", "minimum": "Min",
     "ge": "GreaterOrEqual", "gt": "Greater", "le": "LessOrEqual", "lt": "Less",
@@ -130,6 +130,12 @@ class Translator(Builder):
     def _torch_to(self, x: Tensor, /, dtype: torch.dtype) -> str:
         return self.value(x, dtype)
 
+    def _torch_asarray(self, x: Tensor, /, dtype: torch.dtype) -> str:
+        return self.value(x, dtype)
+
+    def _torch_detach(self, x: Tensor, /) -> str:
+        return self.value(x)
+
     def _torch_relu(self, x: Tensor, /, inplace: bool = False) -> str:
         """`torch.nn.functional` always passes `inplace`. The tracer has refused the call if that is true."""
         _require_floats(x.dtype)
@@ -189,6 +195,17 @@ class Translator(Builder):
     def _torch_gather(self, x: Tensor, /, dim: int, index: Tensor) -> str:
         return self.node("GatherElements", x, index, axis=_axis(x, dim))
 
+    def _torch_scatter_add(self, x: Tensor, /, dim: int, index: Tensor, src: Tensor) -> str:
+        return self._scatter(x, dim, index, src, reduction="add")
+
+    def _torch_scatter_reduce(self, x: Tensor, /, dim: int, index: Tensor, src: Tensor, reduce: str) -> str:
+        require(reduce == "amax", "It takes only the maximum.")
+        return self._scatter(x, dim, index, src, reduction="max")
+
+    def _scatter(self, x: Tensor, dim: int, index: Tensor, src: Tensor, reduction: str) -> str:
+        require(index.shape == src.shape, "The index must have the shape of the values.")
+        return self.node("ScatterElements", x, index, src, axis=_axis(x, dim), reduction=reduction)
+
     def _torch_getitem(self, x: Tensor, index: Any, /) -> str:
         """Index one axis: by a slice, by a position, or by a list or a tensor of positions."""
         one_axis = "Index one axis at a time, and add axes with unsqueeze."
@@ -228,6 +245,12 @@ class Translator(Builder):
     def _torch_reshape(self, x: Tensor, /, *sizes: int) -> str:
         _require_elements(x)
         return self.node("Reshape", x, torch.tensor(sizes, dtype=torch.int64))
+
+    def _torch_reshape_as(self, x: Tensor, other: Tensor, /) -> str:
+        return self.node("Reshape", x, self.node("Shape", other), allowzero=1)
+
+    def _torch_expand_as(self, x: Tensor, other: Tensor, /) -> str:
+        return self.node("Expand", x, self.node("Shape", other))
 
     def _torch_flatten(self, x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> str:
         return self._replace_axes(x, _axis(x, start_dim), _axis(x, end_dim), [-1])

@@ -51,7 +51,7 @@ def bootstrap(
         model = new_model()
         train(model, training, panels | {"train": reweighted}, progress)
         vectors.append(torch.nn.utils.parameters_to_vector(model.parameters()).detach().numpy())
-        estimates.append(model.family.estimates())
+        estimates.append(model.family.estimates() | model.structure.estimates())
 
     with_errors = dict(parameters)
     for name, parameter in parameters.items():

@@ -51,7 +51,7 @@ def train(
 
     parameters = {
         name: Parameter(estimate=estimate, note="Fixed." if name in training.spec.fixed else _NO_ERRORS)
-        for name, estimate in model.family.estimates().items()
+        for name, estimate in (model.family.estimates() | model.structure.estimates()).items()
     }
     diagnostics = Diagnostics(
         draws=draws.count,
@@ -61,7 +61,7 @@ def train(
     return Outcome(
         parameters=parameters,
         covariance=None,
-        free_parameters=sum(parameter.numel() for parameter in model.family.parameters()),
+        free_parameters=sum(parameter.numel() for parameter in model.parameters()),
         maximum=None,
         diagnostics=diagnostics,
         warnings=draws.warnings(),

@@ -67,7 +67,7 @@ def first_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
 
     The log-likelihood is left as NaN until a search evaluates it.
     """
-    values = likelihood.family.vector(start, 0.0)[likelihood.free]
+    values = likelihood.parameters.vector(start, 0.0)[likelihood.free]
     likelihood.adapt(values)
     information = likelihood.information(values)
     if information is None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...families.logit_mixed import LogitMixed
 from ...kernel.panel import Block
 from ..adapted.noise_draws import NoiseDraws
-from ..choice_model import BlockDraws
+from ..choice_model import BlockDraws, ChoiceModel
 from .kernel_likelihood import KernelLikelihood
 
 _DENSE_ELEMENTS = {"cpu": 2**19, "cuda": 2**26}  # People are taken in groups that hold about this many numbers.
@@ -22,9 +22,8 @@ class GridLikelihood(KernelLikelihood):
     @torch.no_grad()
     def information(self, values: np.ndarray) -> np.ndarray:
         family = self.family
-        assert isinstance(family, LogitMixed)
         theta = self._begin_pass(values)
-        family.set_theta(self.theta(values))
+        self.parameters.write(self.theta(values))
         information = theta.new_zeros(len(theta), len(theta))
         for block in self._blocks:
             people, cells = block.batch.available.shape
@@ -32,26 +31,25 @@ class GridLikelihood(KernelLikelihood):
             group_size = max(_DENSE_ELEMENTS[theta.device.type] // per_person, 1)
             for start in range(0, people, group_size):
                 group = block.take(slice(start, start + group_size))
-                information += _information(family, group, self._make_draws(group))
+                information += _information(self._model, group, self._make_draws(group))
         return information.cpu().numpy()[np.ix_(self.free, self.free)]
 
 
-def _information(family: LogitMixed, block: Block, draws: BlockDraws) -> Tensor:
+def _information(model: ChoiceModel, block: Block, draws: BlockDraws) -> Tensor:
     """Return -H for one block. The coefficients that do not vary come first, and then the parameters of the shapes."""
+    family = model.family
+    assert isinstance(family, LogitMixed)
     batch = block.batch
-    by_task = (batch.tasks, -1)
     utility = draws.utility(family, batch)
     points = utility.factors  # [P,F,R]
     log_prior = utility.log_weights  # [P,R]
     assert log_prior is not None
 
-    base = utility.base.masked_fill(~batch.available, -torch.inf)[..., None].to(points)  # [P,M,1]
-    utilities = torch.baddbmm(base, utility.loadings.to(points), points)  # [P,M,R]
-    log_probabilities = utilities.unflatten(1, by_task).log_softmax(dim=2)  # [P,T,J,R]
+    log_probabilities = model.adjusted_utilities(batch, utility).log_softmax(dim=2)  # [P,T,J,R]
     posterior = (log_prior + log_probabilities[:, :, 0].sum(dim=1)).softmax(dim=1)  # [P,R]
     probabilities = log_probabilities.exp_()
 
-    terms = (batch.terms @ family.plain_targets.T).unflatten(1, by_task)  # [P,T,J,K]
+    terms = model.linked(batch, utility.base, batch.terms @ family.plain_targets.T).loadings  # [P,T,J,K]
     gaps = (terms - terms[:, :, :1]).to(points)  # [P,T,J,K], from the chosen alternative
     mean_gaps = gaps.mT @ probabilities  # [P,T,K,R]
     shapes = family.shapes(points)  # [P,S,R]

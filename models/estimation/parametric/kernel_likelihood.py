@@ -43,7 +43,7 @@ class KernelLikelihood(Likelihood):
         """Draws are plain without `adapting_seed`, and until `adapt` is first called."""
         family = model.family
         panel = panel.double()
-        super().__init__(family, panel, _SIMULATED if family.noise_kinds else torch.float64, on_pass)
+        super().__init__(model, panel, _SIMULATED if family.noise_kinds else torch.float64, on_pass)
         self.is_plain = adapting_seed is None
         self.is_adapted = not self.is_plain and can_adapt(family, panel)
         self.draw_count = draw_count
@@ -53,7 +53,7 @@ class KernelLikelihood(Likelihood):
         self._model = model
         self._draws = draws
 
-        per_person = (draws.dimensions + family.numbers_per_draw) * draw_count + len(family.parameter_names)
+        per_person = (draws.dimensions + family.numbers_per_draw) * draw_count + len(self.parameters.names)
         per_cell = panel.buckets[0].batch.terms.shape[-1] + model.numbers_per_cell(draw_count, panel.device)
         self._blocks = list(panel.chunks(per_person, per_cell))
         self._keeps_draws = panel.people * draws.dimensions * draw_count <= _MOST_KEPT_NOISE
@@ -73,13 +73,13 @@ class KernelLikelihood(Likelihood):
             return
         self._adapted_at = values.copy()
         self._on_pass()
-        self.family.set_theta(self.theta(values))
+        self.parameters.write(self.theta(values))
         self._placement = place_for_search(self._model, self.panel, seed, self.draw_count, near=self._placement)
         self._kept_draws = None
         self._last_evaluation = None
 
     def reach(self, values: np.ndarray) -> float:
-        self.family.set_theta(self.theta(values))
+        self.parameters.write(self.theta(values))
         return self._placement.reach(self.family, self.panel)
 
     def log_likelihood(self, values: np.ndarray) -> float:
@@ -119,7 +119,8 @@ class KernelLikelihood(Likelihood):
 
     def _by_person(self, block: Block, draws: BlockDraws, theta: Tensor) -> Tensor:
         """Return each person's log-likelihood. `theta` has one row, or one for each person."""
-        return torch.func.functional_call(self._model, {"family.theta": theta}, (block.batch, draws, self.precision))
+        parameters = self.parameters.by_module(theta)
+        return torch.func.functional_call(self._model, parameters, (block.batch, draws, self.precision))
 
     def _gradients(self, log_likelihood: Tensor, theta: Tensor) -> np.ndarray:
         (gradients,) = torch.autograd.grad(log_likelihood, theta)

@@ -1,4 +1,4 @@
-"""A parametric family's weighted log-likelihood, as a function of its free parameters."""
+"""A parametric model's weighted log-likelihood, as a function of its free parameters."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from torch import Tensor
 
 from ...families.parametric import ParametricFamily
 from ...kernel.panel import Panel
+from ..choice_model import ChoiceModel
+from .theta import Theta
 
 
 class Evaluation(NamedTuple):
@@ -22,15 +24,16 @@ class Likelihood:
     is_adapted = False  # Whether its draws follow each person's posterior.
 
     def __init__(
-        self, family: ParametricFamily, panel: Panel, precision: torch.dtype, on_pass: Callable[[], None]
+        self, model: ChoiceModel[ParametricFamily], panel: Panel, precision: torch.dtype, on_pass: Callable[[], None]
     ) -> None:
-        self.family = family
+        self.family = family = model.family
+        self.parameters = Theta(model)
         self.panel = panel
         self.precision = precision
-        self.free = np.array([name not in family.fixed for name in family.parameter_names])
-        self.may_diverge = np.array([name in family.may_diverge for name in family.parameter_names])[self.free]
-        self.units = family.vector(family.units, 1.0)[self.free]
-        self._fixed_theta = family.vector(family.fixed, 0.0)
+
+        self.free = self.parameters.free
+        self.may_diverge = np.array([name in family.may_diverge for name in self.parameters.free_names], dtype=bool)
+        self.units = self.parameters.vector(family.units, 1.0)[self.free]
         self._on_pass = on_pass
         self._last_values = np.empty(0)
         self._last_evaluation: Evaluation | None = None
@@ -43,7 +46,7 @@ class Likelihood:
         return self._last_evaluation
 
     def theta(self, values: np.ndarray) -> np.ndarray:
-        theta = self._fixed_theta.copy()
+        theta = self.parameters.fixed_values.copy()
         theta[self.free] = values
         return theta
 
@@ -69,6 +72,6 @@ class Likelihood:
         raise NotImplementedError
 
     def _begin_pass(self, values: np.ndarray) -> Tensor:
-        """Report one more pass over the data, and return its `theta` on the family's device."""
+        """Report one more pass over the data, and return its `theta` on the model's device."""
         self._on_pass()
-        return torch.as_tensor(self.theta(values), device=self.family.theta.device)
+        return torch.as_tensor(self.theta(values), device=self.parameters.device)

@@ -18,30 +18,34 @@ from torch import Tensor
 
 from ...families.parametric import ParametricFamily
 from ...kernel.panel import Block, Panel
+from ..choice_model import ChoiceModel
 from .likelihood import Evaluation, Likelihood
 
 
 class _Tasks(NamedTuple):
     gaps: Tensor  # [D,J-1,N], the x above
-    mask: Tensor  # [J-1,N], -inf where a rival is unavailable and else 0
+    mask: Tensor  # [J-1,N], -inf where a rival is unavailable, and else what no coefficient multiplies
     weight: Tensor  # [N]
     first_tasks: np.ndarray  # [P], each person's first task
 
 
 class LogitLikelihood(Likelihood):
-    def __init__(self, family: ParametricFamily, panel: Panel, on_pass: Callable[[], None]) -> None:
-        super().__init__(family, panel, torch.float64, on_pass)
-        blocks = panel.chunks(per_person=0, per_cell=2 * len(family.parameter_names))
-        self._blocks = [self._arrange(block.double()) for block in blocks]
+    def __init__(self, model: ChoiceModel[ParametricFamily], panel: Panel, on_pass: Callable[[], None]) -> None:
+        """The model's structure must be held."""
+        super().__init__(model, panel, torch.float64, on_pass)
+        blocks = panel.chunks(per_person=0, per_cell=2 * len(self.parameters.names))
+        self._blocks = [self._arrange(model, block.double()) for block in blocks]
 
-    def _arrange(self, block: Block) -> _Tasks:
+    def _arrange(self, model: ChoiceModel, block: Block) -> _Tasks:
         task_count = block.task_index.numel()
-        parameter_count = len(self.family.parameter_names)
-        regressors = self.family.regressors(block.batch).reshape(task_count, -1, parameter_count)  # [N,J,D]
+        regressors = self.family.regressors(block.batch)
+        linked = model.linked(block.batch, base=regressors.new_zeros(regressors.shape[:2]), loadings=regressors)
+        regressors = linked.loadings.flatten(0, 1)  # [N,J,D]
+        offsets = linked.base.flatten(0, 1)  # [N,J]
         available = block.batch.available.reshape(task_count, -1)  # [N,J]
         return _Tasks(
             gaps=(regressors[:, 1:] - regressors[:, :1]).permute(2, 1, 0).contiguous(),
-            mask=torch.where(available[:, 1:].T.contiguous(), 0.0, -torch.inf).double(),
+            mask=torch.where(available[:, 1:], offsets[:, 1:] - offsets[:, :1], -torch.inf).T.contiguous(),
             weight=block.weight.repeat_interleave(block.batch.tasks),
             first_tasks=block.task_index[:, 0].cpu().numpy(),
         )

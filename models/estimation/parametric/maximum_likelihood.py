@@ -28,20 +28,20 @@ _REPLICATE_DRAWS = 256  # Replicates are checked on this many draws.
 _AT_BEST = 0.1  # A start has reached the best optimum if its log-likelihood is within this of it.
 
 
-def rough_estimates(
-    model: ChoiceModel[ParametricFamily], panel: Panel, seed: int, progress: Progress
-) -> tuple[np.ndarray, float]:
-    """Return a `theta` that is good enough to start another model from, and its log-likelihood."""
+def fit_roughly(model: ChoiceModel[ParametricFamily], panel: Panel, training: Training, progress: Progress) -> float:
+    """Set the model's parameters well enough to start another model from, and return its log-likelihood."""
     family = model.family
+    seed = training.spec.estimation.seed
     draw_count = ROUGH_DRAWS if family.noise_kinds else 1
     draws = Draws(family.noise_kinds, draw_count, panel.people_in_table, seed, panel.device)
     likelihood = fastest_likelihood(model.to(panel.device), panel, draws, draw_count, progress, adapting_seed=seed)
-    start = first_point(likelihood, family.start)
+    start = first_point(likelihood, likelihood.parameters.start({}))
     if family.noise_kinds:
         point = search(likelihood, start, ROUGH_TOLERANCE, _ROUGH_ITERATIONS)
     else:
         point = bfgs(likelihood, start, FINE_TOLERANCE)
-    return likelihood.theta(point.values), point.log_likelihood
+    likelihood.parameters.write(likelihood.theta(point.values))
+    return point.log_likelihood
 
 
 def maximise(
@@ -65,15 +65,17 @@ def maximise(
     likelihood, optimum, measured = with_enough_draws(likelihood, best, estimation)
     outcome = _conclude(likelihood, optimum, ends, training)
     outcome = with_simulation_error(outcome, likelihood, optimum, measured, training)
-    return outcome, likelihood.on_draws(min(_REPLICATE_DRAWS, likelihood.draw_count), estimation.seed)
+    if likelihood.may_diverge.any():  # Only then are replicates evaluated.
+        likelihood = likelihood.on_draws(min(_REPLICATE_DRAWS, likelihood.draw_count), estimation.seed)
+    return outcome, likelihood
 
 
 def _conclude(likelihood: Likelihood, optimum: Optimum, ends: list[Point], training: Training) -> Outcome:
-    """Set the family's parameters to the optimum, and report it."""
+    """Set the model's parameters to the optimum, and report it."""
     family = likelihood.family
     theta = likelihood.theta(optimum.values)
-    parameters, covariance = standard_errors(likelihood, optimum, training)
-    family.set_theta(theta * family.signs(theta))
+    inference = standard_errors(likelihood, optimum, training)
+    likelihood.parameters.write(theta * likelihood.parameters.signs(theta))
 
     highest = best_of(ends).log_likelihood
     diagnostics = Diagnostics(
@@ -82,10 +84,11 @@ def _conclude(likelihood: Likelihood, optimum: Optimum, ends: list[Point], train
         starts=len(ends),
         starts_at_best=sum(end.log_likelihood > highest - _AT_BEST for end in ends),
     )
-    undetermined = np.array(family.parameter_names)[likelihood.free][optimum.curvature.undetermined].tolist()
+    undetermined = np.array(likelihood.parameters.free_names)[optimum.curvature.undetermined].tolist()
     return Outcome(
-        parameters=parameters,
-        covariance=covariance,
+        parameters=inference.parameters,
+        covariance=inference.covariance,
+        theta_covariance=inference.theta_covariance,
         free_parameters=len(optimum.values),
         maximum=optimum.log_likelihood * likelihood.panel.weight_scale,
         diagnostics=diagnostics,

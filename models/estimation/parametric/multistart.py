@@ -33,7 +33,7 @@ def multistart(stages: list[Likelihood], training: Training, progress: Progress)
     """Return the point where each start ends."""
     spec = training.spec
     likelihood = stages[-1]
-    family = likelihood.family
+    parameters = likelihood.parameters
     random = np.random.default_rng(spec.estimation.seed)
     starts = spec.estimation.starts or spec.model.default_starts
     perturbed_starts = _PERTURBED_STARTS if _needs_perturbed_starts(likelihood, training) else 0
@@ -42,7 +42,7 @@ def multistart(stages: list[Likelihood], training: Training, progress: Progress)
     paths: list[_Path] = []
     for number in range(starts):
         progress.begin(ESTIMATING.part(number, all_starts), _EXPECTED_PASSES)
-        start = (family.start | spec.start) if number == 0 else family.another_start(random)
+        start = parameters.start(spec.start) if number == 0 else parameters.another_start(random)
         paths.append(_follow(stages, start, paths))
 
     ends = [path.end for path in paths]

@@ -23,7 +23,7 @@ def asymptotic_replicates(likelihood: Likelihood, training: Training, outcome: O
     With a pair for each parameter, the steps have exactly that covariance.
     """
     estimation = training.spec.estimation
-    covariance = outcome.covariance
+    covariance = outcome.theta_covariance
     if estimation.replicates == 0 or not outcome.diagnostics.converged:
         return None
     if covariance is None or not covariance.parameters:
@@ -41,11 +41,10 @@ def asymptotic_replicates(likelihood: Likelihood, training: Training, outcome: O
         normal = orthonormal * np.sqrt(pairs)
     steps = _mirrored_steps(normal, np.array(covariance.cluster or covariance.robust))
 
-    theta = likelihood.family.theta.detach().cpu().numpy()[0]
+    theta = likelihood.parameters.read()
     if likelihood.family.may_diverge:
         steps = _shorten_implausible_steps(likelihood, theta[likelihood.free], steps, np.array(covariance.classical))
-    vectors = np.tile(theta, (len(steps), 1))
-    vectors[:, likelihood.free] += steps
+    vectors = likelihood.parameters.stepped(theta, steps)
 
     degrees_of_freedom = _EXACT_DEGREES_OF_FREEDOM if is_exact else pairs
     if covariance.cluster:

@@ -54,5 +54,5 @@ def _search_and_adapt(likelihood: Likelihood, point: Point, tolerance: float, it
 
 def _with_conventional_signs(likelihood: Likelihood, point: Point) -> Point:
     """Return the same model as it is usually written, with a positive standard deviation for example."""
-    signs = likelihood.family.signs(likelihood.theta(point.values))[likelihood.free]
+    signs = likelihood.parameters.signs(likelihood.theta(point.values))[likelihood.free]
     return point._replace(values=point.values * signs, sqrt_covariance=point.sqrt_covariance * signs[:, None])

@@ -37,7 +37,7 @@ def with_simulation_error(
     if not noisy:
         return outcome
     without_errors = {name: Parameter(estimate=outcome.parameters[name].estimate, note=_NOTE) for name in noisy}
-    return outcome._replace(parameters=outcome.parameters | without_errors, covariance=None)
+    return outcome._replace(parameters=outcome.parameters | without_errors, covariance=None, theta_covariance=None)
 
 
 def _with_noisy_errors(
@@ -53,7 +53,7 @@ def _with_noisy_errors(
         return list(errors)
     twin = twin_of(likelihood, training.spec.estimation.seed)
     curvature = measure_curvature(twin, optimum.values, optimum.curvature.sqrt_covariance)
-    by_twin, _ = standard_errors(twin, optimum._replace(curvature=curvature), training)
+    by_twin = standard_errors(twin, optimum._replace(curvature=curvature), training).parameters
     return [
         name
         for name, error in errors.items()

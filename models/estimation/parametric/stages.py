@@ -57,9 +57,9 @@ def fastest_likelihood(
     progress: Progress,
     adapting_seed: int | None,
 ) -> Likelihood:
-    """Choose the fastest form of the likelihood. The closed forms hold only under the logit link."""
-    if model.link.is_logit and model.family.is_plain_logit:
-        return LogitLikelihood(model.family, panel, progress.tick)
-    is_grid = model.link.is_logit and isinstance(model.family, LogitMixed)
+    """Choose the fastest form of the likelihood. The closed forms need the logit link and nothing else to estimate."""
+    if model.structure.is_held and model.family.is_plain_logit:
+        return LogitLikelihood(model, panel, progress.tick)
+    is_grid = model.structure.is_held and isinstance(model.family, LogitMixed)
     likelihood_class = GridLikelihood if is_grid else KernelLikelihood
     return likelihood_class(model, panel, draws, draw_count, progress.tick, adapting_seed)

@@ -61,7 +61,7 @@ class WideFront(Front):
         return values
 
     def _needed(self, column: Input, codes: Iterable[int]) -> Symbol:
-        """Say in which rows a column shapes tastes, or is read by one of these alternatives that is available."""
-        shapes_tastes = self._xp.asarray(column.characteristic, float)
+        """Say in which rows the whole task needs a column, or an available one of these alternatives reads it."""
+        by_task = self._xp.asarray(column.is_always_needed, float)
         available_readers = [self._available[code] for code in codes if self._inputs.is_read_by(column, code)]
-        return reduce(add, available_readers, shapes_tastes) > 0
+        return reduce(add, available_readers, by_task) > 0
