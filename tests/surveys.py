@@ -91,6 +91,22 @@ WIDE = {
 LONG = {"layout": "long", "choice": "chosen", "alternative": "alt", "person": "id", "task": "trip"}
 TRAITS = {"income": "category", "age": "number"}
 
+# These sections go round any family. The survey has no nests, so theirs are fixed where the data would undo them.
+SCALED = {
+    "utilities": UTILITIES | {"*": {"b_time": "time", "b_cost": "cost * (age / 45) ** by_age"}},
+    "plus": {"walk": "-0.5 * (trip == 1)"},
+    "utility_scale": "1 + late * (trip > 3)",
+    "parameters": {"by_age": {}, "late": {"start": 0.2, "bounds": [-1, None]}},
+}
+NESTED = SCALED | {
+    "nests": {
+        "road": {"members": {"bus": "share", "car": "1"}},
+        "slow": {"members": {"bus": "1 - share", "walk": "1"}},
+    },
+    "parameters": SCALED["parameters"] | {"share": {"bounds": [0, 1]}},
+    "fixed": {"road.lambda": 0.7, "share": 0.6},
+}
+
 
 def spec(layout=WIDE, data=None, terms=None, **sections):
     """`data` changes the layout's fields; `terms` adds to the utility of every alternative."""

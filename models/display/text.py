@@ -17,6 +17,8 @@ MISSING = "\N{EN DASH}"
 _SMALLEST_PLAIN = 1e-4
 _LARGEST_PLAIN = 1e12
 
+_TEST = ("z", "p_value")
+
 # The kinds of standard error, from the safest to the least safe.
 _ERROR_HEADINGS = {
     "cluster_std_error": "clustered error",
@@ -100,6 +102,8 @@ def summary(manifest: Json, tastes: Json | None) -> Text:
     blocks = [_heading(manifest)]
     if manifest["parameters"]:
         blocks.append(_estimates(manifest["parameters"]))
+    if manifest.get("nests"):
+        blocks.append(text_table(nests_frame(manifest["nests"]), digits=3))
     if tastes and any(spread["histogram"] for spread in tastes["coefficients"].values()):
         blocks.append(_spreads(tastes))
     blocks.append(_metrics(manifest["metrics"]))
@@ -149,6 +153,18 @@ def _estimates(parameters: Json) -> str:
         "": pl.String,  # The notes have no heading.
     }
     return text_table(pl.DataFrame(rows, schema, orient="row"))
+
+
+def nests_frame(nests: Json) -> pl.DataFrame:
+    """Tabulate each lambda with its two tests."""
+    rows = []
+    for name, nest in nests.items():
+        tests = [(nest[test] or {}).get(figure) for test in ("against_one", "against_parent") for figure in _TEST]
+        rows.append((name, nest["parent"], nest["estimate"], *tests))
+    figures = ["lambda", "z against 1", "p", "z against parent", "p "]
+    return pl.DataFrame(
+        rows, {"nest": pl.String, "parent": pl.String} | dict.fromkeys(figures, pl.Float64), orient="row"
+    )
 
 
 def _safest_error(parameters: Json) -> str:

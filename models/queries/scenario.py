@@ -21,8 +21,10 @@ from .parts.answer import Answer, answer_with_uncertainty
 from .parts.arcs import MOST_ARCS, arc_elasticity, attribute_change, count_changes, single_changes
 from .parts.changes import Changes
 from .parts.effects import Costs, Effects, compare_states
+from .parts.joining import own_error_warnings, with_named_nests
 from .parts.money import CostSlope, Money
 from .parts.reversal import characteristic_groups
+from .parts.scales import mixed_scales
 from .parts.states import State, States, apply_changes
 from .parts.welfare import Outcomes, Welfare
 from .predict import probabilities
@@ -102,11 +104,16 @@ class ScenarioAnswer(ScenarioSummary, Answer):
 
 
 def scenario(engine: Engine, table: Any, query: ScenarioQuery) -> ScenarioAnswer:
-    states = apply_changes(read_population(engine, table, query), query)
+    spec = engine.manifest.spec
+    base = read_population(engine, table, query)
+    states = apply_changes(base, query)
+    joined = states.scenario._replace(choices=with_named_nests(spec, states.scenario.choices, query.add))
+    states = states._replace(scenario=joined)
     question = _Question(engine, states, query)
     answer = answer_with_uncertainty(engine, question.estimate, query)
     warnings = warnings_for(engine, states.scenario.choices, *query.expressions())
-    return answer.with_warnings(warnings + Notice.of(states.warnings + question.omissions()))
+    problems = mixed_scales(engine, base) + own_error_warnings(spec, query.add) + states.warnings + question.omissions()
+    return answer.with_warnings(warnings + Notice.of(problems))
 
 
 class _Forecast(NamedTuple):
@@ -115,7 +122,7 @@ class _Forecast(NamedTuple):
     before: np.ndarray  # [N,J] probabilities
     after: np.ndarray  # [N,J] probabilities
     after_single_changes: list[np.ndarray]  # [N,J] probabilities
-    effects: Effects | None  # None for a model with no logsum.
+    effects: Effects | None  # None for a model that says nothing of welfare.
 
 
 class _Question:
@@ -158,7 +165,7 @@ class _Question:
         cost = None if self._costs is None else self._costs.before
         return ScenarioAnswer(
             **self._summary(forecast, np.arange(len(self._before))),
-            method=_method(self._query, cost, has_logsum=engine.capabilities.logsum),
+            method=_method(self._query, cost, _why_no_welfare(engine)),
             threshold=None if cost is None or forecast.effects is None else cost.threshold,
             profile=[] if forecast.effects is None else self._profile(forecast.effects),
             segments=[
@@ -167,7 +174,7 @@ class _Question:
         )
 
     def _forecast(self, engine: Engine) -> _Forecast:
-        if engine.capabilities.logsum:
+        if _why_no_welfare(engine) is None:
             effects = compare_states(engine, self._before, self._after, self._costs)
             before = effects.probabilities_before
             after = effects.probabilities_after
@@ -252,10 +259,18 @@ class _Question:
         return profile
 
 
-def _method(query: ScenarioQuery, cost: CostSlope | None, *, has_logsum: bool) -> str:
+def _why_no_welfare(engine: Engine) -> str | None:
+    if not engine.capabilities.logsum:
+        return "This model has no logsum, so it says nothing of welfare."
+    if engine.capabilities.inconsistency:
+        return f"{engine.capabilities.inconsistency} It says nothing of welfare."
+    return None
+
+
+def _method(query: ScenarioQuery, cost: CostSlope | None, why_no_welfare: str | None) -> str:
     text = "Base and scenario share their draws."
-    if not has_logsum:
-        return f"{text} This model has no logsum, so it says nothing of welfare."
+    if why_no_welfare:
+        return f"{text} {why_no_welfare}"
     if cost is None:
         return f"{text} No attribute is called '{query.cost}'. For welfare in money, name the price in 'cost'."
     text += (

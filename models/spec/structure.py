@@ -12,6 +12,7 @@ from .labels import label_key
 from .section import Section
 
 LAMBDA = ".lambda"  # A nest's logsum coefficient has the nest's name and this ending.
+ALLOCATION_TOLERANCE = 0.011  # Three allocations of 0.33 make a whole.
 
 
 class Declared(Section):

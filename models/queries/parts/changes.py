@@ -1,13 +1,14 @@
 """The changes that a scenario asks for, as the user writes them. `states.py` makes them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from ... import limits
 from ...spec.expressions import Formula
 from ...spec.section import Section
 from ...spec.spec import EVERY
+from ...spec.structure import ALLOCATION_TOLERANCE
 
 ByAlternative = Annotated[dict[str, Formula], Field(max_length=limits.CHANGES)]
 
@@ -15,6 +16,23 @@ ByAlternative = Annotated[dict[str, Formula], Field(max_length=limits.CHANGES)]
 class Addition(Section):
     like: str
     """The alternative whose utility, attributes and availability it starts with."""
+    nests: list[str] | dict[str, Annotated[float, Field(gt=0, le=1)]] | None = Field(
+        default=None, max_length=limits.CHANGES
+    )
+    """Its nests, in equal shares or with allocations; `[]` for none. Left out, those of `like`."""
+
+    @property
+    def allocations(self) -> dict[str, float]:
+        if isinstance(self.nests, dict):
+            return self.nests
+        names = list(dict.fromkeys(self.nests or []))
+        return {name: 1 / len(names) for name in names}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.allocations and abs(sum(self.allocations.values()) - 1) > ALLOCATION_TOLERANCE:
+            raise ValueError("the allocations in 'nests' must sum to 1.")
+        return self
 
 
 class Revenue(Section):

@@ -114,11 +114,6 @@ class _Editor:
             added=np.pad(grid.added, [(0, 0), (0, 1)]),
             like=grid.like | {name: grid.like.get(like_name, like_name)},
         )
-        detail = (
-            f"'{name}' has a logit error of its own. If people see it as a mere variant of '{like}', its share and "
-            "the gain in welfare are overstated."
-        )
-        self.warnings.append(Problem("independent_errors", detail))
 
     def set_availability(self, conditions: dict[str, str]) -> np.ndarray:
         """Replace the availability of these alternatives, and return the cells [N,J] that this opens."""
