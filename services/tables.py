@@ -41,6 +41,7 @@ class Job(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str]
     request: Mapped[Document]
+    written_request: Mapped[Document | None]  # It has no defaults filled in. Only retries are compared with it.
     dataset: Mapped[str | None] = mapped_column(index=True)  # A finished job outlives its dataset.
     version: Mapped[str | None] = mapped_column(index=True)  # What its ref meant when the job was accepted.
     device: Mapped[str] = mapped_column(default="cpu")  # `auto` prefers a GPU worker, and `cuda` needs one.

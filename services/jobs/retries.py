@@ -9,24 +9,24 @@ from ...models.errors import InputError
 from ..tables import Job
 from .requests import AnyRequest
 
-_FORMER_DEFAULTS = [("draw_type", "sobol"), ("l1", 2.5), ("residual_penalty", 0.5)]  # Those of 0.1.0.
-
 
 def is_a_retry(job: Job, request: AnyRequest) -> bool:
-    """Read the stored request again first, since a later release may have added fields to it."""
+    """Read the job's request again as it was written, so that both requests have today's fields and defaults."""
     try:
-        stored = type(request).read(job.request)
+        stored = type(request).read(job.written_request or job.request)
     except InputError:  # The stored request is of another kind.
         return False
-    return _asks_the_same(stored, request)
+    if job.written_request is None:
+        return _agrees_where_written(stored, request)
+    return to_json(stored) == to_json(request)
 
 
-def _asks_the_same(stored: Any, asked: Any) -> bool:
-    """A request is stored with its defaults filled in, so a field that is left out may have a former default there."""
-    if isinstance(asked, BaseModel) and type(stored) is type(asked):
-        return all(
-            _asks_the_same(getattr(stored, name), value)
-            or (name not in asked.model_fields_set and (name, getattr(stored, name)) in _FORMER_DEFAULTS)
-            for name, value in asked
-        )
+def _agrees_where_written(stored: Any, asked: Any) -> bool:
+    """Release 0.1.0 kept a request only with its own defaults filled in, so a field that is left out proves nothing."""
+    if type(stored) is type(asked):
+        if isinstance(asked, BaseModel):
+            written = asked.model_fields_set
+            return all(_agrees_where_written(getattr(stored, name), getattr(asked, name)) for name in written)
+        if isinstance(asked, dict) and list(stored) == list(asked):
+            return all(_agrees_where_written(stored[name], asked[name]) for name in asked)
     return to_json(stored) == to_json(asked)

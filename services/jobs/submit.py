@@ -82,6 +82,7 @@ class Jobs:
 
     def _accept(self, request: AnyRequest, idempotency_key: str | None) -> Job:
         document = request.model_dump(mode="json")
+        as_written = request.model_dump(mode="json", exclude_unset=True)
         needs = request.check(self._stored)
         if needs.device == "cuda" and not self._queues.workers()["gpu"]:
             detail = "estimation.device is 'cuda', but no GPU worker is alive. Start one, or use 'auto'."
@@ -90,6 +91,7 @@ class Jobs:
             id=uuid4().hex,
             kind=request.kind,
             request=document,
+            written_request=as_written,
             dataset=request.dataset,
             version=needs.version,
             device=needs.device,

@@ -259,22 +259,54 @@ def test_a_faulty_worker_fails_only_the_jobs_that_no_other_can_take(services):
     assert break_down("without", "cpu") == ["failed", "failed", "failed"]
 
 
-def test_a_retry_finds_a_job_that_was_stored_before_requests_had_some_field(services):
-    job = submit(services, key="once")
+def store_as_the_first_release_did(services, job, change):
+    """It kept only the request with its defaults filled in. `change` makes the spec what it was then."""
     with services.database.write() as session:
         older = deepcopy(session.get(Job, job).request)
-        del older["spec"]["estimation"]["draw_type"]
-        session.execute(update(Job).values(request=older))
+        change(older["spec"])
+        session.execute(update(Job).where(Job.id == job).values(request=older, written_request=None))
+
+
+def test_a_retry_finds_a_job_that_was_stored_before_requests_had_some_field(services):
+    job = submit(services, key="once")
+    store_as_the_first_release_did(services, job, lambda older: older["estimation"].pop("draw_type"))
     assert submit(services, key="once") == job
     with pytest.raises(ConflictError):
         submit(services, key="once", estimation={"draw_type": "halton"})
 
 
-def test_a_retry_may_leave_out_what_was_once_a_default_and_nothing_else(services):
-    job = submit(services, key="former", estimation={"draw_type": "sobol"})
-    assert submit(services, key="former") == job
+def test_a_retry_finds_a_job_that_the_first_release_stored_with_its_own_defaults(services):
+    job = submit(services, key="once", model={"family": "mdn_logit"}, fixed={"b_cost": -1, "b_time": -1})
+    store_as_the_first_release_did(services, job, lambda older: older["model"].update(l1=2.5))
+    assert submit(services, key="once", model={"family": "mdn_logit"}, fixed={"b_cost": -1, "b_time": -1}) == job
+    for other in (
+        {"model": {"family": "mdn_logit", "l1": 7}},
+        {"model": {"family": "tastenet"}},
+        {"fixed": {"b_cost": -1}},
+        {"fixed": {"b_cost": -1, "b_time": -2}},
+    ):
+        with pytest.raises(ConflictError):
+            submit(services, key="once", **other)
+
+
+def test_a_retry_finds_its_job_after_a_default_has_changed(services):
+    job = submit(services, key="once")
+    with services.database.write() as session:
+        older = deepcopy(session.get(Job, job).request)
+        older["spec"]["estimation"]["seed"] += 1
+        session.execute(update(Job).values(request=older))
+    assert submit(services, key="once") == job
+
+
+def test_a_retry_may_leave_out_what_is_a_default_today_and_nothing_else(services):
+    job = submit(services, key="default", estimation={"draw_type": None})
+    assert submit(services, key="default") == job
+    for draw_type in ("sobol", "halton"):  # The first was once the default.
+        submit(services, key=draw_type, estimation={"draw_type": draw_type})
+        with pytest.raises(ConflictError):
+            submit(services, key=draw_type)
+        with pytest.raises(ConflictError):
+            submit(services, key=draw_type, estimation={"draw_type": None})
+    submit(services, key="l1", model={"family": "mdn_logit", "l1": 2.5})
     with pytest.raises(ConflictError):
-        submit(services, key="former", estimation={"draw_type": None})
-    submit(services, key="other", estimation={"draw_type": "halton"})
-    with pytest.raises(ConflictError):
-        submit(services, key="other")
+        submit(services, key="l1", model={"family": "mdn_logit"})
