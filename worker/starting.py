@@ -30,6 +30,21 @@ class Started(NamedTuple):
     greeting: Message  # The child's first message, which says that it is ready.
 
 
+class BackOff:
+    """Each pause is twice as long as the one before, up to a limit. It ends early once `stopping` is set."""
+
+    def __init__(self, stopping: threading.Event) -> None:
+        self._stopping = stopping
+        self._seconds = _FIRST_PAUSE_SECONDS
+
+    def pause(self) -> None:
+        self._stopping.wait(self._seconds)
+        self._seconds = min(2 * self._seconds, _LONGEST_PAUSE_SECONDS)
+
+    def reset(self) -> None:
+        self._seconds = _FIRST_PAUSE_SECONDS
+
+
 class Starter:
     """`fault` says why the process keeps failing to start. `check` may refuse a greeting with a `StartError`."""
 
@@ -51,7 +66,7 @@ class Starter:
     def start(self) -> Started | None:
         """Return a process that is ready, or None once `stopping` is set."""
         failures = 0
-        pause = _FIRST_PAUSE_SECONDS
+        back_off = BackOff(self._stopping)
         while not self._stopping.is_set():
             try:
                 started = self._try_once()
@@ -63,8 +78,7 @@ class Starter:
                 failures += 1
                 if failures >= _FAILURES_FOR_A_FAULT or isinstance(error, StartTimeoutError):
                     self.fault = detail
-                self._stopping.wait(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+                back_off.pause()
             else:
                 self.fault = None
                 return started
