@@ -13,6 +13,7 @@ from tests.held_out import Spec
 from tests.paths import ROOT
 from tests.public_data import public
 from tests.random_tastes import SWISS_ROUTE_IN_WTP_SPACE, fifteen_normals, mean_spread, normals
+from tests.surveys import estimates
 
 from .common import show, timed
 from .datasets import electricity
@@ -29,6 +30,12 @@ SPREADS = {  # Each survey has its true spread.
 }
 
 
+class Reference(NamedTuple):
+    table: pl.DataFrame
+    spec: Spec
+    exact: Model
+
+
 class Point(NamedTuple):
     draws: int
     seconds: float
@@ -37,10 +44,6 @@ class Point(NamedTuple):
 
 def fitted(table: pl.DataFrame, spec: Spec, **estimation: Any) -> tuple[Model, float]:
     return timed(lambda: fit(table, spec | {"estimation": estimation}, warn=False))
-
-
-def estimates(model: Model) -> dict[str, float]:
-    return {name: parameter.estimate for name, parameter in model.manifest.parameters.items()}
 
 
 def distance(found: dict[str, float], exact: Model) -> float:
@@ -62,15 +65,19 @@ def warned(models: list[Model]) -> str:
     return f"{sum('too_few_draws' in some for some in codes)} of {len(models)}"
 
 
-def mixed_logits() -> Iterator[list[str]]:
+def reference(table: pl.DataFrame, spec: Spec) -> Reference:
+    exact, _ = fitted(table, spec, **EXACT)
+    return Reference(table, spec, exact)
+
+
+def mixed_logits(fifteen: Reference) -> Iterator[list[str]]:
     table, spec = electricity()
     cases = {
-        "Electricity, 6 normals": (table, spec | {"model": {"family": "mixed_logit"}}),
-        "15 normals, 500 x 12": fifteen_normals(),
-        "Swiss route, 4 lognormals": (public("swiss_route_choice.csv"), SWISS_ROUTE_IN_WTP_SPACE),
+        "Electricity, 6 normals": reference(table, spec | {"model": {"family": "mixed_logit"}}),
+        "15 normals, 500 x 12": fifteen,
+        "Swiss route, 4 lognormals": reference(public("swiss_route_choice.csv"), SWISS_ROUTE_IN_WTP_SPACE),
     }
-    for label, (table, spec) in cases.items():
-        exact, _ = fitted(table, spec, **EXACT)
+    for label, (table, spec, exact) in cases.items():
         exact_errors = np.array([parameter.robust_std_error for parameter in exact.manifest.parameters.values()])
         for kind, estimation in {"default": {}, "plain": PLAIN}.items():
             models, seconds = zip(*(fitted(table, spec, seed=seed, **estimation) for seed in SEEDS), strict=True)
@@ -101,9 +108,8 @@ def spreads() -> Iterator[list[str]]:
         yield row
 
 
-def error_against_time() -> dict[str, list[Point]]:
-    table, spec = fifteen_normals()
-    exact, _ = fitted(table, spec, **EXACT)
+def error_against_time(fifteen: Reference) -> dict[str, list[Point]]:
+    table, spec, exact = fifteen
 
     def ours(**estimation: Any) -> Point:
         model, seconds = fitted(table, spec, **estimation)
@@ -142,9 +148,11 @@ def plot(curves: dict[str, list[Point]]) -> None:
 
 
 def main() -> None:
+    fifteen = reference(*fifteen_normals())
     header = ["Case", "Draws", "Log-likelihood", "Estimates", "Robust errors", "Warned", "Seconds"]
-    show(f"Mixed logits on {len(SEEDS)} seeds, against one on {EXACT['draws']:,} draws", header, mixed_logits())
-    curves = error_against_time()
+    title = f"Mixed logits on {len(SEEDS)} seeds, against one on {EXACT['draws']:,} draws"
+    show(title, header, mixed_logits(fifteen))
+    curves = error_against_time(fifteen)
     plot(curves)
     rows = [
         [label, *map(format, point, (",", ".2f", ".2f"), strict=True)]

@@ -3,18 +3,20 @@
 import numpy as np
 import polars as pl
 
+from tastemix.models.truths.survey import long_table
+
 DATA = {"layout": "long", "person": "id", "task": "chid", "alternative": "alt", "choice": "choice"}
 
 
 def choose(terms, tastes, random):
     """Return a long table and its logit spec, for terms [P,T,J,K] named x0, x1 and so on, and tastes [P,K]."""
-    utility = np.einsum("ptjk,pk->ptj", terms, tastes) + random.gumbel(size=terms.shape[:3])
-    person, task, slot = np.indices(utility.shape).reshape(3, -1)
-    is_chosen = utility == utility.max(axis=2, keepdims=True)
-    names = [f"x{number}" for number in range(terms.shape[3])]
-    columns = {"id": person, "chid": person * terms.shape[1] + task, "alt": slot, "choice": is_chosen.ravel() * 1}
-    columns |= {name: terms[..., number].ravel() for number, name in enumerate(names)}
-    return pl.DataFrame(columns), {"data": DATA, "utilities": {"*": {name: name for name in names}}}
+    _, tasks, alternatives, count = terms.shape
+    columns = {f"x{number}": terms[..., number] for number in range(count)}
+    table = long_table(random, np.einsum("ptjk,pk->ptj", terms, tastes), list(range(alternatives)), **columns)
+    person = pl.col("person") - 1
+    task = person * tasks + pl.col("task") - 1  # xlogit needs each task to have a number of its own.
+    table = table.select(*columns, id=person, chid=task, alt="alternative", choice="chosen")
+    return table, {"data": DATA, "utilities": {"*": {name: name for name in columns}}}
 
 
 def normals(people, tasks, alternatives, coefficients, spread, dummies=False, seed=0):

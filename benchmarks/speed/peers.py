@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tastemix import models
+from tests import surveys
 from tests.held_out import Spec
 
 from ..common import show
@@ -55,9 +56,8 @@ def xlogit_fit(case: Case) -> Any:
 
 
 def our_fit(case: Case, spec: Spec) -> Reached:
-    manifest = models.fit(case.table, spec, warn=False).manifest
-    estimates = {name: parameter.estimate for name, parameter in manifest.parameters.items()}
-    return Reached(manifest.metrics["train"].log_likelihood, estimates)
+    model = models.fit(case.table, spec, warn=False)
+    return Reached(surveys.log_likelihood(model), surveys.estimates(model))
 
 
 def xlogit_estimates(model: Any, case: Case) -> dict[str, float]:

@@ -7,10 +7,9 @@ import polars as pl
 
 from tests.held_out import Spec
 from tests.public_data import long_swissmetro
+from tests.random_tastes import DATA
 
 from ..datasets import ELECTRICITY_TERMS, electricity
-
-DATA = {"layout": "long", "person": "id", "task": "chid", "alternative": "alt", "choice": "choice"}
 
 
 class Case(NamedTuple):
