@@ -6,11 +6,12 @@ Importing it registers the device with torch for good, so tests use it in a proc
 
 import traceback
 from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+from unittest.mock import patch
 
 import torch
-from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("stand_in")
@@ -21,6 +22,7 @@ WAITS = []  # Each is the line of the project that made the host wait.
 aten = torch.ops.aten
 _COPIES = {aten._to_copy.default, aten.copy_.default}
 _INDEXING = {aten.index.Tensor, aten.index_put.default, aten.index_put_.default, aten._index_put_impl_.default}
+_READING_TAGS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
 class DeviceTensor(torch.Tensor):
@@ -48,6 +50,11 @@ class DeviceTensor(torch.Tensor):
         memo[id(self)] = twin
         return twin
 
+    def __setitem__(self, index, value):
+        if isinstance(value, int | float):
+            value = torch.tensor(value, dtype=self.dtype)
+        super().__setitem__(index, value)
+
     def tolist(self):
         return self.cpu().tolist()
 
@@ -56,52 +63,95 @@ def _is_there(value):
     return isinstance(value, DeviceTensor)
 
 
+class _Kind(NamedTuple):
+    """What the rules ask about an operation. Torch is slow to answer, so each is asked once."""
+
+    copies: bool
+    indexes: bool
+    mutates: bool
+    reads_values: bool
+
+
+@cache
+def _kind(operation):
+    return _Kind(
+        copies=operation in _COPIES,
+        indexes=operation in _INDEXING,
+        mutates=operation._schema.is_mutable,
+        reads_values=not _READING_TAGS.isdisjoint(operation.tags),
+    )
+
+
+def _on_the_cpu(values, tensors):
+    """Return the values with each device tensor's numbers in its place, and add every tensor to `tensors`.
+
+    A fit makes a great many calls, and this is several times faster than torch's own walk of a tree.
+    """
+    found = []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            tensors.append(value)
+            value = getattr(value, "numbers", value)
+        elif type(value) in (list, tuple):
+            value = _on_the_cpu(value, tensors)
+        found.append(value)
+    return found
+
+
+def _placed(result, changed, lands_on_device):
+    """`changed` has the tensors that the operation may have changed in place, by the identity of their numbers."""
+    if id(result) in changed:
+        return changed[id(result)]
+    if isinstance(result, torch.Tensor):
+        return DeviceTensor(result) if lands_on_device else result
+    if isinstance(result, list | tuple):
+        return type(result)([_placed(part, changed, lands_on_device) for part in result])
+    return result
+
+
 def _dispatch(operation, args, kwargs):
-    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-    reads_device = any(map(_is_there, tensors))
+    tensors = []
+    cpu_args = _on_the_cpu(args, tensors)
+    cpu_kwargs = dict(zip(kwargs, _on_the_cpu(kwargs.values(), tensors), strict=True)) if kwargs else {}
+    places = set(map(_is_there, tensors))
+    reads_device = True in places
+    reads_cpu = False in places
     asked_device = kwargs.get("device")
     lands_on_device = reads_device if asked_device is None else asked_device.type == DEVICE.type
     if not (reads_device or lands_on_device):
         return operation(*args, **kwargs)
-    if reads_device and _mixes_devices(operation, args, tensors):
+    kind = _kind(operation)
+    if reads_device and reads_cpu and _mixes_devices(kind, args, tensors):
         raise RuntimeError(f"{operation} was given tensors on the device and on the CPU.")
-    if _makes_the_host_wait(operation, args, kwargs, tensors, lands_on_device):
+    if _makes_the_host_wait(kind, args, kwargs, reads_cpu, lands_on_device):
         WAITS.append(_calling_line())
 
-    cpu_args, cpu_kwargs = tree_map_only(DeviceTensor, lambda tensor: tensor.numbers, (args, kwargs))
     if asked_device is not None:
         cpu_kwargs["device"] = torch.device("cpu")
-    results = operation(*cpu_args, **cpu_kwargs)
-    changed = {id(getattr(tensor, "numbers", tensor)): tensor for tensor in tensors if operation._schema.is_mutable}
-
-    def placed(result):
-        if id(result) in changed:
-            return changed[id(result)]
-        return DeviceTensor(result) if lands_on_device and isinstance(result, torch.Tensor) else result
-
-    return tree_map(placed, results)
+    changed = {id(getattr(tensor, "numbers", tensor)): tensor for tensor in tensors} if kind.mutates else {}
+    return _placed(operation(*cpu_args, **cpu_kwargs), changed, lands_on_device)
 
 
-def _mixes_devices(operation, args, tensors):
+def _mixes_devices(kind, args, tensors):
     """CUDA allows copies, CPU scalars, and CPU indices into a tensor on the device."""
-    if operation in _COPIES:
+    if kind.copies:
         return False
     first = args[0]
-    if operation._schema.is_mutable and isinstance(first, torch.Tensor) and not _is_there(first):
+    if kind.mutates and isinstance(first, torch.Tensor) and not _is_there(first):
         return True
-    indices = args[1] if operation in _INDEXING and _is_there(first) else []
+    indices = args[1] if kind.indexes and _is_there(first) else []
     allowed = {id(index) for index in indices}
     return any(tensor.dim() and not _is_there(tensor) and id(tensor) not in allowed for tensor in tensors)
 
 
-def _makes_the_host_wait(operation, args, kwargs, tensors, lands_on_device):
-    if operation in _COPIES:
-        crosses = not (lands_on_device and all(map(_is_there, tensors)))
+def _makes_the_host_wait(kind, args, kwargs, reads_cpu, lands_on_device):
+    if kind.copies:
+        crosses = reads_cpu or not lands_on_device
         return crosses and not (lands_on_device and kwargs.get("non_blocking"))
-    if operation in _INDEXING:  # A mask's count must be read, and CPU indices must be copied.
+    if kind.indexes:  # A mask's count must be read, and CPU indices must be copied.
         indices = [index for index in args[1] if index is not None]
         return any(index.dtype == torch.bool or not _is_there(index) for index in indices)
-    return torch.Tag.data_dependent_output in operation.tags or torch.Tag.dynamic_output_shape in operation.tags
+    return kind.reads_values
 
 
 def _calling_line():
@@ -114,26 +164,35 @@ def _calling_line():
 class _Factories(TorchDispatchMode):
     """It sees calls such as `torch.zeros(device=...)`, which have no tensor to dispatch on."""
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        """Nothing is compiled here, so torch need not import its compiler and turn it off around each call."""
+        return False
+
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         return _dispatch(operation, args, kwargs or {})
 
 
-class _Constructors(TorchFunctionMode):
-    """It sees the calls that make a tensor from Python's values, which torch does not dispatch."""
+def _constructor(name):
+    """Torch does not dispatch the calls that make a tensor from Python's values, so they are replaced."""
+    original = getattr(torch, name)
 
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        kwargs = kwargs or {}
-        if function in (torch.tensor, torch.as_tensor) and kwargs.get("device") == DEVICE:
-            return function(*args, **kwargs | {"device": None}).to(DEVICE)
-        if function is torch.Tensor.__setitem__ and _is_there(args[0]) and isinstance(args[2], int | float):
-            target, index, number = args
-            args = target, index, torch.tensor(number, dtype=target.dtype)
-        return function(*args, **kwargs)
+    def construct(*args, **kwargs):
+        if kwargs.get("device") == DEVICE:
+            return original(*args, **kwargs | {"device": None}).to(DEVICE)
+        return original(*args, **kwargs)
+
+    return patch.object(torch, name, construct)
 
 
 @contextmanager
 def running():
     """Backward passes stay in this thread, where the modes are."""
     WAITS.clear()
-    with torch.autograd.set_multithreading_enabled(False), _Constructors(), _Factories():
+    with (
+        torch.autograd.set_multithreading_enabled(False),
+        _constructor("tensor"),
+        _constructor("as_tensor"),
+        _Factories(),
+    ):
         yield
