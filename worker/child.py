@@ -3,6 +3,7 @@
 It stays warm between jobs. A cancel or a crash costs only this process, never the worker.
 """
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -38,6 +39,7 @@ def main() -> None:
         configure_logging(settings.log_level)
 
         # These take seconds to import, and the process must already be able to notice its parent's end.
+        gc.disable()  # Collecting garbage among the libraries as they load would take a fifth of the time.
         import torch
 
         from ..models import preload  # noqa: F401
@@ -46,6 +48,8 @@ def main() -> None:
         from ..services.jobs.leases import Lease
         from ..services.wiring import Services
 
+        gc.freeze()
+        gc.enable()
         torch.set_num_threads(max(torch.get_num_threads() // settings.concurrency, 1))
         services = Services(settings)
         gpu = None if settings.queue == "cpu" else find_gpu()
