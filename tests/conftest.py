@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from importlib import import_module
@@ -38,12 +39,26 @@ def fused_kernel():
     return import_module("tastemix.models.kernel.fused")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from .servers import Postgres  # That module imports this one.
+
+    with Postgres() as server:
+        yield server
+
+
 def pytest_configure():
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"
     for name in [*(f"TASTEMIX_{field.upper()}" for field in Settings.model_fields), "TASTEMIX_URL", "TASTEMIX_KEY"]:
         os.environ.pop(name, None)  # tests must never reach the developer's own service
     os.environ.pop("TASTEMIX_KERNEL", None)
+
+
+def pytest_collection_finish():
+    """Otherwise every full collection of garbage would walk the libraries again."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

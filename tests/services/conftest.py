@@ -11,18 +11,11 @@ from tastemix.services.settings import Settings
 from tastemix.services.wiring import Services
 
 from ..processes import Service
-from ..servers import Postgres
 from ..surveys import spec, wide_table
 
 CSV = wide_table().write_csv().encode()
 ROWS = wide_table().head(3).drop("mode").to_dicts()
 on_sqlite = pytest.mark.parametrize("services", ["sqlite"], indirect=True)
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with Postgres() as server:
-        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
