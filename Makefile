@@ -8,8 +8,9 @@ install: .venv/.installed
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py
 
+# Huge pages for torch's large tensors halve the time of the tests against quadrature.
 test: .venv/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 THP_MEM_ALLOC_ENABLE=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
