@@ -27,8 +27,7 @@ def plain_autograd(
     base: Tensor, loadings: Tensor, factors: Tensor, log_weights: Tensor | None, available: Tensor
 ) -> Tensor:
     """The likelihood as it is written on paper."""
-    codes = torch.arange(base.shape[2], device=base.device).expand(base.shape)
-    return plain_log_likelihood(Logit(), base, loadings, factors, log_weights, available, codes)
+    return plain_log_likelihood(Logit(), base, loadings, factors, log_weights, available)
 
 
 def seconds(work: Callable[[], object], kernel: str) -> float:

@@ -70,8 +70,7 @@ def test_value_and_gradients_match_autograd(place, precision, rounding, case, in
         elif in_pieces:
             patch.setattr(fused_kernel(), "_TILE", 64)
         found = panel_log_likelihood(kernel, *tensors, available.to(device), precision)
-    codes = torch.arange(available.shape[2], device=device).expand(available.shape)
-    expected = plain_log_likelihood(Logit(), *tensors, available.to(device), codes)
+    expected = plain_log_likelihood(Logit(), *tensors, available.to(device))
 
     tolerance = rounding * scale  # a utility is only known to its own rounding
     torch.testing.assert_close(found, expected, rtol=rounding, atol=tolerance)
@@ -98,7 +97,7 @@ def test_the_compiled_kernel_on_many_tasks_factors_and_draws(scale):
     tensors = [torch.randn(shape, generator=generator, dtype=torch.float64).requires_grad_() for shape in shapes]
     inputs = (tensors[0] * scale, tensors[1] * scale / 3, *tensors[2:], torch.ones(3, 21, 4, dtype=torch.bool))
     found = panel_log_likelihood(compiled.evaluate, *inputs, torch.float64)
-    expected = plain_log_likelihood(Logit(), *inputs, torch.arange(4).expand(3, 21, 4))
+    expected = plain_log_likelihood(Logit(), *inputs)
     results = ([value, *torch.autograd.grad(value.sum(), tensors, retain_graph=True)] for value in (found, expected))
     torch.testing.assert_close(*results, rtol=1e-9, atol=1e-9)
 

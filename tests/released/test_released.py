@@ -14,7 +14,7 @@ from tastemix.services.settings import Settings
 from tastemix.services.wiring import Services
 
 from ..processes import COMMAND
-from ..servers import Postgres, program
+from ..servers import program
 from ..services.conftest import work_through
 from .asking import ask_model, ask_service
 
@@ -43,12 +43,6 @@ def store(request, folder):
     with TestClient(create_app(services), headers=bearer(recorded["keys"]["full"])) as http:
         yield http, recorded
     services.database.engine.dispose()
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as server:
-        yield server
 
 
 def bearer(key):
