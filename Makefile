@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: install demo test lint fault-run soak bench exactness gpu-checks mdn-paper mapl-paper
+.PHONY: install demo test lint fault-run soak bench exactness pooled-surveys large-choice-sets gpu-checks mdn-paper mapl-paper
 
 install: .venv/.installed
 
@@ -26,16 +26,21 @@ gpu-checks: .venv/.installed-dev
 	$(BIN)/pytest tests/models -k 'cuda or fused'
 	$(BIN)/python -m benchmarks.speed gpu
 
-bench: .venv/.installed-bench
+bench: .venv/.installed-bench .venv/biogeme
 	$(BIN)/python -m benchmarks.speed $(PARTS)
 
-soak exactness mdn-paper mapl-paper: .venv/.installed-bench
+soak exactness pooled-surveys large-choice-sets mdn-paper mapl-paper: .venv/.installed-bench
 	$(BIN)/python -m benchmarks.$(subst -,_,$@)
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
+
+# Biogeme needs older libraries than tastemix does.
+.venv/biogeme:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet biogeme
 
 .venv/.installed-%: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'

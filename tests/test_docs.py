@@ -1,5 +1,6 @@
 """The examples in the docs run as written."""
 
+import ast
 import json
 import os
 import re
@@ -64,6 +65,13 @@ def test_the_forecasting_guide(folder):
     )
     assert 0 < revenue < -welfare  # those who switch lose too, and pay nothing
     assert '["bus", "car"]' in printed
+
+
+def test_the_pooled_study_sends_most_of_the_buss_loss_to_the_train(folder):
+    printed = follow("docs/structure.md", folder)
+    trips = ast.literal_eval(re.search(r"Trips: (.*)", printed).group(1))
+    assert trips["bus"] < 0 < trips["car"] < trips["train"]
+    assert float(re.search(r"^public\.lambda +(\S+)", printed, re.MULTILINE).group(1)) == pytest.approx(0.5, abs=0.05)
 
 
 def test_links_lead_somewhere():

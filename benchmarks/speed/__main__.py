@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-PARTS = ("peers", "families", "queries", "interfaces", "serving", "batches")
+PARTS = ("peers", "nests", "families", "queries", "interfaces", "serving", "batches")
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:
