@@ -139,6 +139,27 @@ def test_a_long_table_is_served_in_plain_python_and_stand_alone(model):
         model.predict(rows.with_columns(stated=-5))
 
 
+def test_nests_by_a_column_serve_alternatives_that_training_never_saw():
+    """No term names an alternative, so only the column says which are alike. An outside option is in no nest."""
+    kind = pl.when(pl.col("alternative") == "car").then(pl.lit("private")).otherwise(pl.lit("public"))
+    table = POOLED.with_columns(kind=kind)
+    table = table.with_columns(chosen=pl.col("chosen") * (pl.col("person") % 5 != pl.col("task")))
+    utilities = {"*": {"b_time": "time", "b_cost": "cost"}, "none": {"asc_none": "1"}}
+    written = WRITTEN | {"utilities": utilities, "nests": {"kinds": {"by": "kind"}}}
+    model = fit(table, written | {"data": WRITTEN["data"] | {"outside_option": "none"}})
+    assert list(model.manifest.nests) == ["kinds[public]"]
+
+    rows = table.filter(pl.col("stated") == 0, pl.col("person") <= 20)
+    renamed = rows.with_columns(pl.col("alternative").replace({"bus": "coach", "car": "dray", "train": "ferry"}))
+    np.testing.assert_allclose(model.predict(renamed).logsums, model.predict(rows).logsums)
+
+    targets = {"coach": 0.3, "dray": 0.2, "ferry": 0.3, "none": 0.2}
+    calibrated = model.calibrate(renamed, shares=targets)
+    assert calibrated.elasticities(renamed, attribute="cost").shares == pytest.approx(targets)
+    expected = calibrated.predict(renamed).frame("long").filter(pl.col("alternative") != "none")["probability"]
+    np.testing.assert_allclose(run_standalone(calibrated, renamed)[0], expected, rtol=1e-10)
+
+
 def test_the_value_of_time_does_not_depend_on_the_scale(model):
     found = estimates(model)
     for stated in (0, 1):

@@ -1,10 +1,13 @@
 """Published fits with nests, scales, non-linear utilities and large choice sets, each from default starts."""
 
+import json
+
 import pytest
 
 from tastemix.models import fit
 
-from ..structured_references import case, references, sampled
+from ..conftest import public_file
+from ..structured_references import case, sampled
 from ..surveys import estimates, log_likelihood
 
 EXACT = [
@@ -20,8 +23,8 @@ MISSING = ["swissmetro_nested_choice_based_sample"]
 
 
 def test_every_reference_is_covered():
-    with_structure = {name for name, entry in references().items() if "bhhh_standard_errors" in str(entry)}
-    assert with_structure <= {*EXACT, *ON_THE_FULL_SET, *ELSEWHERE, *MISSING}
+    listed = {entry["id"] for entry in json.loads(public_file("references_structure.json").read_text())}
+    assert listed | {"swissmetro_nested"} == {*EXACT, *ON_THE_FULL_SET, *ELSEWHERE, *MISSING}
 
 
 def assert_matches(model, expected, names=None):
@@ -102,5 +105,6 @@ def test_an_error_component():
     expected = reference["recomputed"]
     assert log_likelihood(model) == pytest.approx(expected["log_likelihood"], abs=0.15)
     for name, value in expected["coefficients"].items():
+        value = abs(value) if name == "sigma_air" else value  # The sign of a spread means nothing.
         ours = {"asc_air": "asc_air.mu", "sigma_air": "asc_air.sigma"}.get(name, name)
         assert estimates(model)[ours] == pytest.approx(value, abs=0.1 * expected["classical_standard_errors"][name])
