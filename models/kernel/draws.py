@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from itertools import groupby
+from typing import Self
 
 import numpy as np
 import scipy
@@ -54,6 +56,15 @@ class Draws:
         """Give everybody a new random shift."""
         shifts = self._random.integers(_GRID_SIZE, size=(self._people, self.dimensions, 1), dtype=np.int32)
         self._shifts = send(torch.from_numpy(shifts), self._device)
+
+    def of_kinds(self, kinds: Sequence[NoiseKind]) -> Self:
+        """Return the first rows of these draws, as noise of other kinds."""
+        first = copy(self)
+        first.dimensions = len(kinds)
+        first._normal_rows = _normal_rows(kinds)
+        first._points = self._points[: len(kinds)]
+        first._shifts = self._shifts[:, : len(kinds)]
+        return first
 
     def noise(self, people: Tensor, count: int | None = None) -> Tensor:
         """Return the noise [P,S,R] of these people's first `count` draws: uniform on (0, 1), or standard normal."""
