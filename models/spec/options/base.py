@@ -71,6 +71,11 @@ class Options(Section):
         """A plain logit's utility is linear in the parameters, and has no draws."""
         return False
 
+    @property
+    def drawn_classes(self) -> int:
+        """The first row of noise picks evenly among this many latent classes. It is 0 where no row does."""
+        return 0
+
     def spread_needed(self, names: Names) -> list[str]:
         """List the coefficients whose spread the family wants from a quick mixed logit, to start from."""
         return []
