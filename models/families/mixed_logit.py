@@ -22,7 +22,7 @@ from ..stored.noise import NoiseKind
 from ..training.prepare import Training
 from .base import Baseline
 from .mnl import SMALLEST_START, Mnl
-from .parts.tensors import constant, one_hot, per_person, positions, with_sign
+from .parts.tensors import affine, constant, one_hot, positions, with_sign
 from .parts.utility import Coefficients
 
 _LOGNORMAL_START_SIGMA = 0.5
@@ -68,7 +68,8 @@ class MixedLogit(Mnl):
             if distribution in LOGNORMAL_SIGNS:
                 self._start_lognormal(name, mean, unit)
             else:
-                self._start_spread(name, start=max(abs(mean), unit) / 2, unit=unit)
+                known_spread = baseline.sd[names.coefficients.index(name)]
+                self._start_spread(name, start=max(abs(mean) / 2, unit / 2, known_spread), unit=unit)
 
     def _start_lognormal(self, name: str, mean: float, unit: float) -> None:
         """Move a coefficient's start to the log scale, where the unit is 1."""
@@ -78,6 +79,7 @@ class MixedLogit(Mnl):
             detail = f"{name} is {distribution}, but its multinomial logit estimate has the other sign. Try '{other}'."
             self.warnings.append(Problem("wrong_sign", detail))
         self.safe_denominators.add(name)
+        self.logarithms.add(f"{name}.mu")
         size = max(abs(mean), SMALLEST_START * unit)
         self._start_location(name, start=math.log(size), unit=1.0)
         self._start_spread(name, start=_LOGNORMAL_START_SIGMA, unit=1.0)
@@ -107,7 +109,7 @@ class MixedLogit(Mnl):
         return self._v(self._shifted_location(covariates), noise)
 
     def _v(self, location: Tensor, noise: Tensor) -> Tensor:
-        return _affine(location[:, self.random_positions], self._cholesky(self.theta), self._standard_variates(noise))
+        return affine(location[:, self.random_positions], self._cholesky(self.theta), self._standard_variates(noise))
 
     def _standard_variates(self, noise: Tensor) -> Tensor:
         """Return e, [B,F,R]. Normal noise is that already, and uniform noise goes through a quantile function."""
@@ -128,7 +130,7 @@ class MixedLogit(Mnl):
         if self.cost not in self.distributions:
             return super()._from_wtp_space(wtp)
         # A product of random values is not linear in them, so every coefficient becomes a factor.
-        wtp_by_draw = _affine(wtp.centre, wtp.spread, wtp.factors)  # [B,K,R]
+        wtp_by_draw = affine(wtp.centre, wtp.spread, wtp.factors)  # [B,K,R]
         beta = wtp_by_draw * self._wtp_multipliers(wtp_by_draw)
         return Coefficients(centre=wtp.centre.new_zeros(1, wtp.centre.shape[1]), spread=self.identity, factors=beta)
 
@@ -151,10 +153,3 @@ class MixedLogit(Mnl):
         for name, (first, second) in self.correlations.items():
             derived[name] = torch.cosine_similarity(rows[first], rows[second], dim=0, eps=_SMALLEST_NORM)
         return derived
-
-
-def _affine(centre: Tensor, spread: Tensor, factors: Tensor) -> Tensor:
-    """Return centre + spread @ factors, in the precision of the factors."""
-    centre = centre.unsqueeze(2).to(factors.dtype)
-    spread = per_person(spread.to(factors.dtype), like=factors)
-    return centre + spread @ factors

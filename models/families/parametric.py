@@ -22,7 +22,7 @@ class ParametricFamily(Family):
         self.parameter_names = options.parameters(names)  # [D]
         self.is_plain_logit = options.is_plain_logit
         self.fixed = {name: value for name, value in names.fixed.items() if name in self.parameter_names}
-        self.theta = nn.Parameter(torch.zeros(1, len(self.parameter_names), dtype=torch.float64))
+        self.theta: Tensor = nn.Parameter(torch.zeros(1, len(self.parameter_names), dtype=torch.float64))
 
         covariates = training.covariates[training.parts["train"]]
         covariate_scale = column_scale(covariates, is_constant=np.ptp(covariates, axis=0) == 0)
@@ -33,6 +33,7 @@ class ParametricFamily(Family):
         self.units: dict[str, float] = {}  # A parameter that is left out has the unit 1.
         self.may_diverge: set[str] = set()  # If one of these logits runs off, it only takes a probability to 0 or 1.
         self.spreads: set[str] = set()  # The likelihood is even in these, so at 0 every score for them is 0.
+        self.logarithms: set[str] = set()  # These are logs of sizes, so their level depends on the data's units.
         self.correlations: dict[str, tuple[str, str]] = {}  # The two coefficients of each derived correlation.
         self.reported: dict[str, float] = {}  # Settings to show among the parameters.
 

@@ -1,16 +1,20 @@
 """Where each person of a panel gets their draws."""
 
 import math
+from collections.abc import Iterator
+from copy import deepcopy
 
 import torch
 from torch import Tensor
 
 from ...families.base import Family
+from ...families.latent_class_mixed import LatentClassMixed
 from ...importance.adapting import adapt
 from ...importance.proposal import ImportanceSample, Normal, sample
 from ...kernel.draws import Draws
 from ...kernel.panel import Block, Panel
 from ..choice_model import BlockDraws, ChoiceModel
+from .class_draws import ClassDraws
 from .evidence import BlockEvidence, Units
 from .mixture_draws import MixtureDraws
 from .noise_draws import NoiseDraws
@@ -29,6 +33,8 @@ class Placement:
 
     def draws(self, family: Family, block: Block, source: Draws, count: int | None = None) -> BlockDraws:
         """Make a block's draws from the first `count` of the source's."""
+        if isinstance(family, LatentClassMixed):
+            return ClassPlacement([self] * family.classes).draws(family, block, source, count)
         return NoiseDraws(source.noise(block.people, count))
 
     def reach(self, family: Family, panel: Panel) -> float:
@@ -57,6 +63,35 @@ class AdaptedPlacement(Placement):
         return sample(torch, self.own.take(block.people), source.scores(block.people, count))
 
 
+class ClassPlacement(Placement):
+    """A person has a posterior within each latent class, so each class has a placement of its own."""
+
+    def __init__(self, by_class: list[Placement]) -> None:
+        self.by_class = by_class
+
+    def draws(self, family: Family, block: Block, source: Draws, count: int | None = None) -> BlockDraws:
+        by_class = [
+            placement.draws(logit, block, source.of_kinds(logit.noise_kinds), count)
+            for placement, logit in self._with_logits(family)
+        ]
+        return ClassDraws(by_class)
+
+    def reach(self, family: Family, panel: Panel) -> float:
+        return max(placement.reach(logit, panel) for placement, logit in self._with_logits(family))
+
+    def _with_logits(self, family: Family) -> Iterator[tuple[Placement, Family]]:
+        assert isinstance(family, LatentClassMixed)
+        return zip(self.by_class, family.by_class(), strict=True)
+
+
+def each_class(model: ChoiceModel, near: Placement | None) -> Iterator[tuple[ChoiceModel, Placement]]:
+    """Yield the model as it would be if everybody were of one class, with that class's earlier placement."""
+    for number, logit in enumerate(model.family.by_class()):
+        of_class = deepcopy(model)
+        of_class.family = logit
+        yield of_class, near.by_class[number] if isinstance(near, ClassPlacement) else Placement()
+
+
 def is_worth_adapting(block: Block) -> bool:
     """One choice says so little of a person's tastes that the population's draws serve as well."""
     return block.batch.tasks > 1
@@ -74,6 +109,13 @@ def place(
     family = model.family
     if not can_adapt(family, panel):
         return Placement()
+    if isinstance(family, LatentClassMixed):
+        by_class = [
+            place(of_class, panel, seed, rounds=rounds, pilot_draws=pilot_draws, near=earlier)
+            for of_class, earlier in each_class(model, near)
+        ]
+        return ClassPlacement(by_class)
+
     somebody = panel.buckets[0].take(slice(1)).batch.first_task()
     mixture = family.mixture(somebody)
     dimensions = len(family.noise_kinds) if mixture is None else mixture.means.shape[1]

@@ -37,6 +37,13 @@ def per_person(values: Tensor, *, like: Tensor) -> Tensor:
     return values
 
 
+def affine(centre: Tensor, spread: Tensor, factors: Tensor) -> Tensor:
+    """Return centre + spread @ factors, in the precision of the factors."""
+    centre = centre.unsqueeze(2).to(factors.dtype)
+    spread = per_person(spread.to(factors.dtype), like=factors)
+    return centre + spread @ factors
+
+
 def with_sign(values: Tensor, sign: Tensor, positive: Callable[[Tensor], Tensor] = torch.exp) -> Tensor:
     """Return sign x positive(values) where the sign is 1 or -1, and the values themselves where it is 0."""
     has_sign = sign.abs()

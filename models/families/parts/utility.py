@@ -28,6 +28,14 @@ class Coefficients(NamedTuple):
         """Return coefficients with no random part: one draw of one factor, which is 0."""
         return Coefficients(centre, spread=centre.new_zeros(1, centre.shape[1], 1), factors=centre.new_zeros(1, 1, 1))
 
+    @staticmethod
+    def behind(utility: Utility) -> Coefficients:
+        """Return the coefficients that a utility was made from."""
+        outputs = utility.extra_outputs
+        assert outputs is not None
+        spread = outputs["coefficient_loadings"]
+        return Coefficients(outputs["coefficient_base"], spread, utility.factors, utility.log_weights)
+
     def utility(self, terms: Tensor) -> Utility:
         """Return V = terms @ beta, for terms [P,M,K]."""
         return Utility(

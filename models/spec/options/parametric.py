@@ -1,8 +1,9 @@
 """Options of the families that are fitted by maximum likelihood."""
 
 import math
-from itertools import chain, combinations
-from typing import Annotated, ClassVar, Literal, Self
+from dataclasses import replace
+from itertools import chain, combinations, product
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -13,6 +14,7 @@ from .base import Names, NamesOrMapping, Options, varying
 
 LOGNORMAL_SIGNS = {"lognormal": 1.0, "negative_lognormal": -1.0}
 _LARGEST_EXPONENT = 700  # The exponential of a float overflows a little above this.
+_RANDOM_SUFFIXES = [".mu", ".sigma"]  # An uncorrelated random coefficient has these parameters.
 
 
 class MnlOptions(Options):
@@ -139,6 +141,14 @@ class MixedLogitOptions(MnlOptions):
         return levels
 
 
+class WithinClass(NamedTuple):
+    """One latent class, as the multinomial or mixed logit that it would be alone."""
+
+    options: MnlOptions
+    names: Names
+    parameters: dict[str, str]  # What the whole model calls each parameter of this one.
+
+
 class LatentClassOptions(Options):
     has_random_tastes: ClassVar[bool] = True
     default_starts: ClassVar[int] = 10
@@ -146,18 +156,51 @@ class LatentClassOptions(Options):
     family: Literal["latent_class"]
     classes: Annotated[int, Field(ge=2, le=limits.COMPONENTS)] = 2
     shared: list[str] = []
-    """Coefficients common to all classes. Fixing `name.class1` takes that class out of the sharing."""
+    """Coefficients common to all classes, or just a random one's `name.mu` or `name.sigma`.
+    Fixing `name.class1` takes that class out of the sharing."""
+    random: Annotated[dict[str, RandomCoefficient] | None, NamesOrMapping] = None
+    """The coefficients that also vary within a class. Left out, none does.
+    Fixing `name.class1` gives everybody in that class the one value."""
 
-    def class_parameters(self, names: Names) -> list[list[str]]:
-        """Name each coefficient's parameter in each class, with a row for each coefficient."""
-        shared = {*names.coefficients_of("shared", self.shared), *names.fixed}
-        rows = []
+    @property
+    def default_draws(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return MixedLogitOptions.default_draws if self.random else 1
+
+    @property
+    def drawn_classes(self) -> int:
+        return self.classes if self.random else 0
+
+    def within_classes(self, names: Names) -> list[WithinClass]:
+        return [self._within_class(f"class{number}", names) for number in range(1, self.classes + 1)]
+
+    def _within_class(self, label: str, names: Names) -> WithinClass:
+        random = {name: how for name, how in self._random(names).items() if f"{name}.{label}" not in names.fixed}
+        options = MixedLogitOptions(family="mixed_logit", random=random) if random else MnlOptions(family="mnl")
+
+        shared = self._shared(names)
+        parameters = {}
         for coefficient in names.coefficients:
-            row = [f"{coefficient}.class{number}" for number in range(1, self.classes + 1)]
-            if coefficient in shared:
-                row = [parameter if parameter in names.fixed else coefficient for parameter in row]
-            rows.append(row)
-        return rows
+            for suffix in _RANDOM_SUFFIXES if coefficient in random else [""]:
+                common = f"{coefficient}{suffix}"
+                own = f"{coefficient}.{label}{suffix}"
+                is_shared = coefficient in shared or common in shared
+                parameters[common] = common if is_shared and own not in names.fixed else own
+
+        fixed = {alone: names.fixed[name] for alone, name in parameters.items() if name in names.fixed}
+        return WithinClass(options, replace(names, fixed=fixed), parameters)
+
+    def _random(self, names: Names) -> dict[str, RandomCoefficient]:
+        return varying(self.random, RandomCoefficient(), names) if self.random else {}
+
+    def _shared(self, names: Names) -> set[str]:
+        """Name the coefficients and the parameters that are common to the classes. A fixed one is."""
+        of_random = {f"{name}{suffix}" for name in self._random(names) for suffix in _RANDOM_SUFFIXES}
+        whole_coefficients = [name for name in self.shared if name not in of_random]
+        return {*names.coefficients_of("shared", whole_coefficients), *self.shared, *names.fixed}
+
+    def random_in_some_class(self, names: Names) -> list[str]:
+        classes = self.within_classes(names)
+        return [name for name in self._random(names) if any(name not in one.parameters for one in classes)]
 
     def membership(self, names: Names) -> list[list[str]]:
         """Name a constant and a parameter per covariate, with a row for each class but the first."""
@@ -165,16 +208,20 @@ class LatentClassOptions(Options):
         return [[f"class{number}.{column}" for column in columns] for number in range(2, self.classes + 1)]
 
     def parameters(self, names: Names) -> list[str]:
-        rows = self.class_parameters(names) + self.membership(names)
-        return list(dict.fromkeys(chain.from_iterable(rows)))
+        classes = self.within_classes(names)
+        of_tastes = []
+        for coefficient, suffix in product(names.coefficients, ["", *_RANDOM_SUFFIXES]):
+            alone = f"{coefficient}{suffix}"
+            of_tastes += [one.parameters[alone] for one in classes if alone in one.parameters]
+        return list(dict.fromkeys(chain(of_tastes, *self.membership(names))))
+
+    def spread_needed(self, names: Names) -> list[str]:
+        return [name for name in self._random(names) if name not in names.fixed]
 
     def pinned(self, names: Names) -> dict[str, float]:
-        """A coefficient that is fixed in every class is pinned at its level in the first."""
-        levels = {}
-        for coefficient, row in zip(names.coefficients, self.class_parameters(names), strict=True):
-            if all(parameter in names.fixed for parameter in row):
-                levels[coefficient] = names.fixed[row[0]]
-        return levels
+        """A coefficient that is pinned in every class is pinned at its level in the first."""
+        first, *others = (one.options.pinned(one.names) for one in self.within_classes(names))
+        return {name: level for name, level in first.items() if all(name in other for other in others)}
 
 
 class Support(Section):
