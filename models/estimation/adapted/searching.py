@@ -2,10 +2,11 @@
 
 import torch
 
+from ...families.latent_class_mixed import LatentClassMixed
 from ...families.mixed_logit import MixedLogit
 from ...kernel.panel import Panel
 from ..choice_model import ChoiceModel
-from .placement import AdaptedPlacement, Placement, place
+from .placement import AdaptedPlacement, ClassPlacement, Placement, each_class, place
 from .staying import staying
 
 ROUGH_DRAWS = 64  # This many are enough to bring a search near the maximum.
@@ -18,6 +19,10 @@ _CLIFF = 12  # They also fail where one spread of a taste changes the log-odds o
 
 def place_for_search(model: ChoiceModel, panel: Panel, seed: int, draw_count: int, near: Placement) -> Placement:
     """Adapt the draws to the model as it stands. The more there are to be, the more go to finding the posteriors."""
+    if isinstance(model.family, LatentClassMixed):
+        classes = each_class(model, near)
+        return ClassPlacement([place_for_search(one, panel, seed, draw_count, earlier) for one, earlier in classes])
+
     pilot_draws = max(draw_count // _DRAWS_PER_PILOT_DRAW, min(draw_count, _AMPLE_PILOT_DRAWS))
     rounds = 1 if draw_count <= ROUGH_DRAWS else 2
     if near.is_far_from_normal:
