@@ -11,6 +11,7 @@ import scipy
 
 from ..data.choices import Choices
 from ..importance.adapting import adapt
+from ..importance.classes import adapt_each_class, sample_each_class
 from ..importance.proposal import ImportanceSample, Normal, sample
 from ..stored.noise import serving_noise
 from .engine import Engine, joined
@@ -24,7 +25,7 @@ _LEAST_PROBABILITY = np.finfo(float).tiny
 
 class Posterior(NamedTuple):
     weights: np.ndarray  # [R], or NaN if the model gives the history no chance
-    own: Normal | None  # Where the person's draws are, or None if they are the population's.
+    own: Normal | list[Normal] | None  # Where the person's draws are, perhaps by class. None is the population's.
 
     def noise(self, engine: Engine) -> np.ndarray:
         """Make adapted noise [S,R] again, since that of many people would take too much memory to keep."""
@@ -39,7 +40,10 @@ def find_posterior(engine: Engine, past: Choices, tasks: np.ndarray) -> Posterio
     if not dimensions or effective_draws(evidence.weigh(engine.noise(_PILOT_DRAWS))) >= _ENOUGH_SHARE * _PILOT_DRAWS:
         return Posterior(evidence.weigh(engine.noise(HISTORY_DRAWS)), own=None)
     pilots = [_standard_noise(dimensions, _PILOT_DRAWS)] * _PILOT_ROUNDS
-    own = adapt(np, evidence, Normal.standard(np, 1, dimensions), pilots)
+    if classes := engine.manifest.spec.model.drawn_classes:
+        own = adapt_each_class(evidence, classes, pilots)
+    else:
+        own = adapt(np, evidence, Normal.standard(np, 1, dimensions), pilots)
     return Posterior(evidence.posterior(_sample(own))[0], own)
 
 
@@ -88,7 +92,9 @@ class _PastChoices:
             return scipy.special.softmax(log_likelihoods.sum(axis=0) + log_priors[0] + log_ratios)
 
 
-def _sample(own: Normal) -> ImportanceSample:
+def _sample(own: Normal | list[Normal]) -> ImportanceSample:
+    if isinstance(own, list):
+        return sample_each_class(own, _standard_noise(1 + own[0].mean.shape[1], HISTORY_DRAWS))
     return sample(np, own, _standard_noise(own.mean.shape[1], HISTORY_DRAWS))
 
 
