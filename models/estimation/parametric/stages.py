@@ -44,7 +44,8 @@ def _first_draws(family: ParametricFamily, training: Training, panel: Panel) -> 
     draws = max(training.spec.model.default_draws, enough_for_moments(len(family.noise_kinds)))
     if not can_adapt(family, panel):
         return max(draws, _AMPLE_FIRST_DRAWS)
-    while draws < _AMPLE_FIRST_DRAWS and 2 * draws * panel.cells <= _CHEAP_UTILITIES:
+    cells = panel.cells * training.spec.model.default_starts  # Every start pays for the draws.
+    while draws < _AMPLE_FIRST_DRAWS and 2 * draws * cells <= _CHEAP_UTILITIES:
         draws *= 2
     return draws
 
