@@ -29,7 +29,7 @@ class Case(NamedTuple):
     """`truth` has a value for each of the model's parameters, so its names say what is shared and what varies."""
 
     truth: dict[str, float]
-    distributions: dict[str, str] = {"x0": "normal"}  # noqa: RUF012
+    distributions: dict[str, str] = {"x0": "normal"}
     fixed: tuple[str, ...] = ()
     people: int = 150
     tasks: int = 8
