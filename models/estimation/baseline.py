@@ -13,6 +13,7 @@ from ..families.mnl import Mnl
 from ..kernel.panel import Panel
 from ..spec.options.base import Names
 from ..spec.options.parametric import MixedLogitOptions, MnlOptions, RandomCoefficient
+from ..training.declared import arbitrary_values
 from ..training.prepare import Training
 from .choice_model import ChoiceModel
 from .parametric.maximum_likelihood import fit_roughly
@@ -36,11 +37,13 @@ def find_start(training: Training, panel: Panel, progress: Progress) -> Start:
     options = training.spec.model
     names = replace(training.names, fixed=options.pinned(training.names))
     zeros = np.zeros(len(names.coefficients))
+    if training.spec.parameters:  # At a start such as 0, a power can make a term constant.
+        training = training.at(arbitrary_values(training.spec))
     start = Start(Baseline(mean=zeros, sd=zeros), Structure(training), training, -np.inf)
 
     if not start.structure.is_held:
         start = _with_held_structure(start, names, panel, progress)
-    if options.is_plain_logit:  # What is left to do is the fit itself.
+    elif options.is_plain_logit:  # A plain logit has one maximum, which any start finds.
         return start
 
     start = _after_mnl(start, names, panel, progress)
@@ -62,16 +65,17 @@ def _with_held_structure(start: Start, names: Names, panel: Panel, progress: Pro
     """While every coefficient is 0, a scale, a power or a nest has no slope. So the coefficients go first."""
     mnl = _mnl(start, names)
     fit_roughly(ChoiceModel(mnl, Structure(start.training, held=True)), panel, start.training, progress)
-    sample = panel.sample(START_CHOICES, start.training.spec.estimation.seed)
-    set_units(ChoiceModel(mnl, start.structure).to(panel.device), sample)
+    set_units(ChoiceModel(mnl, start.structure).to(panel.device), panel)
     return start._replace(baseline=start.baseline._replace(mean=_theta_of(mnl)))
 
 
 def _after_mnl(start: Start, names: Names, panel: Panel, progress: Progress) -> Start:
     mnl = _mnl(start, names)
-    log_likelihood = fit_roughly(ChoiceModel(mnl, start.structure), panel, start.training, progress)
-    baseline = start.baseline._replace(mean=_theta_of(mnl))
-    return _at(start._replace(mnl_log_likelihood=log_likelihood * panel.weight_scale), baseline, start.structure)
+    model = ChoiceModel(mnl, start.structure)
+    log_likelihood = fit_roughly(model, panel, start.training, progress)
+    start = _at(start, start.baseline._replace(mean=_theta_of(mnl)), start.structure)
+    set_units(model, panel)  # Those at the spec's start may be far off.
+    return start._replace(mnl_log_likelihood=log_likelihood * panel.weight_scale)
 
 
 def _after_mixed_logit(start: Start, names: Names, varying: list[str], panel: Panel, progress: Progress) -> Start:

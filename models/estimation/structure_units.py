@@ -7,6 +7,7 @@ from torch import Tensor
 from ..kernel.panel import Batch, Panel
 from .choice_model import ChoiceModel
 
+_MEASURED_CHOICES = 2000
 _STEP = 1e-6
 _NUMBERS_PER_CELL = 32
 _ROUNDING = 1e-6  # A smaller slope counts as none.
@@ -21,7 +22,7 @@ def set_units(model: ChoiceModel, panel: Panel) -> None:
 
     squares = np.zeros(len(bounded.names))
     counts = np.zeros(len(bounded.names))
-    for block in panel.double().chunks(per_person=0, per_cell=_NUMBERS_PER_CELL):
+    for block in panel.sample(_MEASURED_CHOICES, seed=0).double().chunks(per_person=0, per_cell=_NUMBERS_PER_CELL):
         before = _log_odds(model, block.batch)
         for position in range(len(bounded.names)):
             bounded.theta[0, position] += _STEP

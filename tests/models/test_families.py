@@ -57,6 +57,8 @@ VARIANTS = {
         "random": {"b_cost": {"distribution": "negative_lognormal"}, "b_time": {"distribution": "triangular"}},
     },
     "latent_class": {"family": "latent_class", "shared": ["b_cost", "asc_car", "asc_walk"]},
+    "latent_class mixed": {"family": "latent_class", "shared": ["b_cost", "asc_car", "asc_walk", "b_time.sigma"]}
+    | TIME,
     "logit_mixed": {"family": "logit_mixed"} | TIME,
     "logit_mixed steps": {"family": "logit_mixed", "basis": "step", "random": {"b_time": {"sign": "negative"}}},
     "logit_mixed splines": {"family": "logit_mixed", "basis": "spline", "order": 2, "correlated": True} | TWO,

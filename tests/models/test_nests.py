@@ -255,6 +255,16 @@ def test_a_power_of_a_zero_cost_has_a_gradient():
     assert abs(found.estimate - 1) < 2.5 * found.std_error
 
 
+@pytest.mark.parametrize(("power", "share"), [(-1, 1), (0, 0.02), (3, 0.5)])
+def test_a_poor_start_changes_neither_estimates_nor_errors(power, share):
+    utilities = WRITTEN["utilities"] | {"*": {"b_time": "boxcox(60 * time, power)", "b_cost": "cost"}}
+    written = WRITTEN | {"utilities": utilities, "parameters": WRITTEN["parameters"] | {"power": {"start": 1}}}
+    good, poor = (fit(POOLED, written | {"start": start}) for start in ({}, {"power": power, "public.lambda": share}))
+    assert not warnings(poor)
+    for field in ("estimate", "std_error"):
+        assert estimates(poor, field) == pytest.approx(estimates(good, field), rel=2e-3)
+
+
 def test_the_units_of_a_parameter_change_nothing():
     def fitted(divisor):
         utilities = {"*": {"b_cost": "cost"}, "car": {"asc_car": "1"}, "walk": {"asc_walk": "1"}}

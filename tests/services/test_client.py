@@ -20,7 +20,7 @@ from tastemix.models import FitError, fit
 
 from ..models.test_mistakes import SEPARATED
 from ..processes import Service
-from ..surveys import LONG, TRAITS, spec, wide_table
+from ..surveys import LONG, NESTED, TRAITS, spec, wide_table
 
 TABLE = wide_table()
 MIXED = spec(model={"family": "mixed_logit", "random": ["b_time"], "shifted": ["b_time"]}, characteristics=TRAITS)
@@ -54,6 +54,18 @@ def run(tmp_path, monkeypatch):
         return json.loads(result.stdout) if "--json" in words else result.output
 
     return run
+
+
+def test_a_structure_reaches_every_query(server):
+    written = spec() | NESTED
+    written["nests"] = written["nests"] | {"slow": written["nests"]["slow"] | {"lambda": "1 / mu"}}
+    written["parameters"] = written["parameters"] | {"mu": {"bounds": [1, None]}}
+    remote, local = server.client.fit(TABLE, written, "structure"), fit(TABLE, written)
+    added = {"add": {"tram": {"like": "bus", "nests": ["road"]}}}
+    for question, options in [*QUESTIONS.items(), ("scenario", added)]:
+        expected = getattr(local, question)(TABLE, **options).frame()
+        assert_frame_equal(getattr(remote, question)(TABLE, **options), expected, rel_tol=1e-4, abs_tol=1e-5)
+    assert "z against parent" in remote.summary()
 
 
 @pytest.mark.parametrize("kind", [pl.DataFrame, pd.DataFrame])

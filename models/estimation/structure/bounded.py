@@ -18,6 +18,8 @@ from ...families.parts.tensors import constant
 
 _INSIDE = 0.1  # A start on a bound moves in by this share of the range, or of 1, since no slope leads off a bound.
 _AT_BOUND = 5e-3  # A value is at a bound once it has less than this share of the way from its start left to go.
+_LONGEST_ANGLE = 0.5
+_DIFFERENCE = 1e-6
 
 
 class Range(NamedTuple):
@@ -47,16 +49,12 @@ class Bounded(nn.Module):
 
         inside = _INSIDE * np.minimum(self._high - self._low, np.maximum(np.abs(starts), 1))
         starts = starts + inside * (starts <= self._low) - inside * (starts >= self._high)
-        self._near_low = np.where(self._has_low, self._anchor, starts) * (1 - _AT_BOUND) + starts * _AT_BOUND
-        self._near_high = np.where(self._has_high, self._high, starts) * (1 - _AT_BOUND) + starts * _AT_BOUND
-        self._near_low[~self._has_low] = -np.inf
-        self._near_high[~self._has_high] = np.inf
+        self._near_low = self._low * (1 - _AT_BOUND) + starts * _AT_BOUND
+        self._near_high = self._high * (1 - _AT_BOUND) + starts * _AT_BOUND
 
         origin = self._raw_of(starts)
-        to_bound = np.where(has_both, np.minimum(origin, np.pi / 2 - origin), origin)
-        self._longest_unit = np.where(self._has_low | self._has_high, to_bound, np.inf)
         self.origin = constant(origin)
-        self.unit = constant(np.minimum(self._longest_unit, 1))
+        self.unit = constant(np.where(self._has_low | self._has_high, np.minimum(origin, 1), 1))
 
     def forward(self, theta: Tensor) -> Tensor:
         """Return the values [B,D], in float64."""
@@ -73,9 +71,20 @@ class Bounded(nn.Module):
 
     @torch.no_grad()
     def set_units(self, effects: np.ndarray) -> None:
-        """Make each unit the change that moves utility by about 1, given how far the present one moves it."""
-        units = _array(self.unit) / np.where(effects > 0, effects, 1)
-        self.unit.copy_(torch.as_tensor(np.minimum(units, self._longest_unit)))
+        """Make each unit the change that moves utility by about 1, given how far the present one moves it.
+
+        The values stay as they are. A unit never reaches much further than a bound, since `raw` would turn back there.
+        """
+        origin = _array(self.origin)
+        travelled = _array(self.unit * self.theta[0])
+        longest = np.select(
+            [self._width > 0, self._has_low | self._has_high],
+            [_LONGEST_ANGLE, np.maximum(origin, np.abs(origin + travelled))],
+            np.inf,
+        )
+        units = np.minimum(_array(self.unit) / np.where(effects > 0, effects, 1), longest)
+        self.unit.copy_(torch.as_tensor(units))
+        self.theta.copy_(torch.as_tensor(travelled / units))
 
     def at_bounds(self, theta: np.ndarray) -> np.ndarray:
         """Return -1 for each parameter [D] that is at its lower bound, 1 at its upper, and else 0."""
@@ -91,7 +100,7 @@ class Bounded(nn.Module):
     def stepped(self, theta: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """Take steps [n,D] from `theta` along the tangent, so that the values are normal, and stop at bounds."""
         values = self._values_of(theta)
-        slopes = (self._values_of(theta + 1e-6) - self._values_of(theta - 1e-6)) / 2e-6
+        slopes = (self._values_of(theta + _DIFFERENCE) - self._values_of(theta - _DIFFERENCE)) / (2 * _DIFFERENCE)
         moved = np.clip(
             values + slopes * steps, np.minimum(self._near_low, values), np.maximum(self._near_high, values)
         )
