@@ -35,11 +35,14 @@ class Grid:
 
     def code_of(self, name: str, asked_in: str) -> int:
         """Return an alternative's position in `names`. `asked_in` is the field to blame if it has none."""
-        keys = [label_key(known) for known in self.names]
-        if label_key(name) not in keys:
+        if label_key(name) not in self._code_of_key:
             detail = f"{asked_in}: '{name}' is not an alternative. {suggest(name, self.names)}"
             raise InputError("unknown_alternative", detail)
-        return keys.index(label_key(name))
+        return self._code_of_key[label_key(name)]
+
+    @cached_property
+    def _code_of_key(self) -> dict[str, int]:
+        return {label_key(name): code for code, name in enumerate(self.names)}
 
     def by_alternative(self, cells: np.ndarray, tasks: Any = slice(None)) -> np.ndarray:
         """Sum a value per cell of these tasks by alternative, in the order of `names`."""
