@@ -84,14 +84,14 @@ def _labels(choices: Choices, cut: Cut) -> Labels:
     if isinstance(cut, Bins):
         values = tasks.numbers(quote(cut.column), "by")
         return quantile_bins(values, choices.weight, cut.bins)
-    by_row = tasks.table.evaluate(cut).labels()
-    if by_row.names and isinstance(by_row.names[0], str):
-        by_row = _merge_spellings(by_row)
+    by_row = merge_spellings(tasks.table.evaluate(cut).labels())
     return Labels(tasks.one_per_task(by_row.codes, f"by ('{cut}')"), by_row.names)
 
 
-def _merge_spellings(labels: Labels) -> Labels:
+def merge_spellings(labels: Labels) -> Labels:
     """Give one code to all the spellings of a label, such as 'Low' and 'low'."""
+    if not labels.names or not isinstance(labels.names[0], str):
+        return labels
     names = distinct_labels(labels.names)
     code_of_key = {label_key(name): code for code, name in enumerate(names)}
     codes = labels.translate(lambda label: code_of_key[label_key(label)], empty=-1)
