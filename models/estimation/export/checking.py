@@ -12,6 +12,8 @@ from ...training.prepare import Training
 
 _TOLERANCE = 1e-6
 _CHECKED_TASKS = 64
+_MOST_TASK_ELEMENTS = 2**17  # A task whose largest output would hold more is checked on fewer draws.
+_FEWEST_DRAWS = 8
 
 Definition = Callable[[dict[str, np.ndarray]], dict[str, Tensor]]  # From the graph's inputs to PyTorch's outputs.
 
@@ -20,10 +22,19 @@ def check_graph(served: Outputs, definition: Definition, training: Training) -> 
     """Compare PyTorch on some training tasks with the graph, and with the faster path that serves it."""
     choices = training.choices
     tasks = np.linspace(0, len(choices) - 1, _CHECKED_TASKS).astype(int)
-    size = chunk_size(choices.available.shape[1] * served.runtime.default("draws").shape[1])
+
+    def inputs_of(chunk: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: getattr(choices, name)[chunk] for name in ("attributes", "context", "available", "codes")}
+
+    noise = served.runtime.default("draws")
+    substitutes = definition(inputs_of(tasks[:1]) | {"draws": noise[:, :_FEWEST_DRAWS]})["substitutes"]  # [1,J,C,R]
+    elements_per_draw = substitutes[..., 0].numel()
+    draws = min(noise.shape[1], max(_MOST_TASK_ELEMENTS // elements_per_draw, _FEWEST_DRAWS))
+    fewer_draws = {"draws": noise[:, :draws].copy()} if draws < noise.shape[1] else {}
+
+    size = chunk_size(elements_per_draw * draws)
     for start in range(0, len(tasks), size):
-        chunk = tasks[start : start + size]
-        given = {name: getattr(choices, name)[chunk] for name in ("attributes", "context", "available", "codes")}
+        given = inputs_of(tasks[start : start + size]) | fewer_draws
         _compare(served, given, expected=definition(given))
 
 
