@@ -15,7 +15,8 @@ from ..serving.population import Population, read_population
 from ..spec.labels import label_key
 from ..stored.graphs import with_default
 from ..stored.manifest import FORMAT_VERSION, Calibration, Manifest
-from .parts.offsets import Market, solve_offsets
+from .parts.market import Market
+from .parts.offsets import solve_offsets
 from .parts.targets import MET, attainable_targets
 
 _TOLERANCE = 1e-9  # Both tolerances are on log shares.
@@ -122,7 +123,7 @@ def _replicate_offsets(market: Market, offsets: np.ndarray) -> list[np.ndarray]:
     if len(market.tasks) > _REPLICATE_TASKS:
         tasks = np.random.default_rng(0).choice(market.tasks, _REPLICATE_TASKS, replace=False)
         sample = market._replace(tasks=tasks)
-    shares = sample.shares(offsets).values
+    shares = sample.shares(offsets)
     has_demand = shares > 0  # The sample can miss a rare alternative.
     free = np.array(market.free)[has_demand].tolist()
 

@@ -2,35 +2,49 @@
 
     E[j][i] = sum_n w_n x_nj dP_ni/dx_nj / sum_n w_n P_ni
 
-is the percentage change in the demand for i when j's attribute rises by 1% in every task.
+is the percentage change in the demand for i when j's attribute rises by 1% in every task. Where i and j are groups of
+alternatives, both sums cover their members too.
 """
 
-from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from .. import limits
 from ..data.choices import Choices
 from ..errors import TooLargeError
-from ..serving.engine import Engine, in_chunks
+from ..serving.engine import Engine
 from ..serving.population import check_reply_size, listed_alternatives, read_population, warnings_for
 from ..serving.segments import Segment, SummaryQuery, segments
-from ..serving.slopes import Attribute, find_attribute, per_draw, slopes
+from ..serving.slopes import find_attribute
 from ..stored.manifest import Record
 from ..summaries.intervals import SHARE, UNBOUNDED, Estimates
 from .parts.answer import Answer, Segments, answer_with_uncertainty
-from .parts.substitution import diversion_matrix, probability_changes
+from .parts.groups import Groups, Name, Names
+from .parts.responses import Responses
 
 Matrix = dict[str, dict[str, float | None]]
 _NO_DEMAND = "An elasticity is null where the affected alternative has no demand."
-_NO_SEGMENT = -1
+
+_SomeNames = Annotated[Names, Field(min_length=1)]
+_Members = Annotated[dict[Name, _SomeNames], Field(min_length=1, max_length=limits.ALTERNATIVES)]
 
 
 class ElasticitiesQuery(SummaryQuery):
     attribute: str
+    alternatives: _SomeNames | None = None
+    """Give only these rows and columns, in this order. The other alternatives stay in the choice set."""
+    groups: _Members | str | None = None
+    """Answer for groups in place of alternatives: each group's name to its alternatives, or a long table's column."""
     per_row: bool = False
     """Also give each task's own elasticities."""
+
+    @model_validator(mode="after")
+    def _not_both(self) -> Self:
+        if self.alternatives is not None and self.groups is not None:
+            raise ValueError("Give 'alternatives' or 'groups', not both. A group may have a single alternative.")
+        return self
 
 
 class ElasticitiesSummary(Estimates):
@@ -38,7 +52,7 @@ class ElasticitiesSummary(Estimates):
 
     weight: float
     elasticities: Matrix
-    """[changed][affected]. Only alternatives whose utility has the attribute are changed."""
+    """[changed][affected]. Only alternatives or groups whose utility has the attribute are changed."""
     shares: dict[str, float]
     note: str | None = None
 
@@ -64,142 +78,81 @@ class ElasticitiesAnswer(ElasticitiesSummary, Answer):
 def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> ElasticitiesAnswer:
     choices = read_population(engine, table, query)
     attribute = find_attribute(engine, choices, query.attribute)
-    groups = segments(choices, query.by)
-    if not listed_alternatives(choices):
-        raise TooLargeError("too_large", f"Elasticities can cover at most {limits.ALTERNATIVES:,} alternatives.")
-    reply_numbers = len(groups) * len(choices.grid.names) ** 2
+    groups = _groups(choices, query)
+    by_segment = segments(choices, query.by)
+    group_count = len(groups.names)
+    reply_numbers = len(by_segment) * group_count**2
     if query.per_row:
-        reply_numbers += len(choices) * choices.available.shape[1] ** 2
+        reply_numbers += len(choices) * min(group_count, choices.available.shape[1]) ** 2
     check_reply_size(reply_numbers)
 
     def estimate(replicate: Engine) -> ElasticitiesAnswer:
-        return _estimate(replicate, choices, attribute, groups, per_row=query.per_row and replicate is engine)
+        # Replicates share their draws, so the error of a rough total cancels from their spread.
+        return _estimate(Responses(replicate, choices, attribute, groups), by_segment, rough=replicate is not engine)
 
     answer = answer_with_uncertainty(engine, estimate, query)
+    if query.per_row:
+        answer = answer.model_copy(update={"rows": _rows(Responses(engine, choices, attribute, groups))})
     return answer.with_warnings(warnings_for(engine, choices))
 
 
-class _Chunk(NamedTuple):
-    tasks: np.ndarray  # [N]
-    probabilities: np.ndarray  # [N,J]
-    responses: np.ndarray  # [N, changed j, affected i], x_j dP_i/dx_j
-
-    def take(self, rows: np.ndarray) -> _Chunk:
-        return _Chunk(self.tasks[rows], self.probabilities[rows], self.responses[rows])
-
-
-def _estimate(
-    engine: Engine, choices: Choices, attribute: Attribute, groups: Segments, *, per_row: bool
-) -> ElasticitiesAnswer:
-    overall = _Totals(choices, attribute)
-    by_segment = [_Totals(choices, attribute) for _ in groups]
-    segment_of_task = np.full(len(choices), _NO_SEGMENT)
-    for number, (_, tasks) in enumerate(groups):
-        segment_of_task[tasks] = number
-
-    order = choices.tasks.order if per_row else np.arange(len(choices))
-    slots = choices.available.shape[1]
-    elements_each = 2 * engine.elements(slots) + slots**2
-    task_matrices = []
-    for chunk in in_chunks(partial(_responses, engine, choices, attribute), order, elements_each):
-        engine.check_finite(choices, chunk.tasks, chunk.responses)
-        overall.add(chunk)
-        segment_of_row = segment_of_task[chunk.tasks]
-        for number in set(segment_of_row.tolist()) - {_NO_SEGMENT}:
-            by_segment[number].add(chunk.take(segment_of_row == number))
-        if per_row:
-            task_matrices += _task_matrices(choices, attribute, chunk)
-
-    rows = None
-    if per_row:
-        _, records = choices.tasks.records()
-        rows = [
-            TaskElasticities(**ids, elasticities=matrix) for ids, matrix in zip(records, task_matrices, strict=True)
-        ]
-    return ElasticitiesAnswer(
-        **overall.summary(),
-        attribute=attribute.name,
-        segments=[
-            ElasticitiesSegment(group=group, **totals.summary())
-            for (group, _), totals in zip(groups, by_segment, strict=True)
-        ],
-        rows=rows,
-    )
+def _groups(choices: Choices, query: ElasticitiesQuery) -> Groups:
+    """Return the rows and the columns of the answer."""
+    if isinstance(query.groups, str):
+        return Groups.of_column(choices, query.groups)
+    if query.groups is not None:
+        return Groups.of_members(choices, query.groups)
+    if query.alternatives is None and not listed_alternatives(choices):
+        detail = f"Elasticities can cover at most {limits.ALTERNATIVES:,} alternatives."
+        raise TooLargeError("too_large", f"{detail} Ask for some with 'alternatives', or for 'groups'.")
+    return Groups.of_alternatives(choices, query.alternatives)
 
 
-def _responses(engine: Engine, choices: Choices, attribute: Attribute, tasks: np.ndarray) -> _Chunk:
-    """Find x_j dP_i/dx_j in these tasks, as a mean over the draws."""
-    outputs = ("probabilities", "substitutes", "factors", "log_weights")
-    probabilities, substitutes, factors, log_weights = engine.run(outputs, choices, tasks)
-    draw_weights = np.exp(log_weights)[:, None]  # [N,1,R]
-    values = attribute.values[tasks]  # [N,J]
-    identity = np.eye(values.shape[1], dtype=bool)
+def _estimate(responses: Responses, by_segment: Segments, *, rough: bool) -> ElasticitiesAnswer:
+    """Run each task once: the segments do not overlap, so everybody is their sum and the tasks that are in none."""
+    names = responses.groups.names
+    weight = responses.choices.weight
 
-    def utility_changes(moved: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Return x dV/dx [N,J,R], times each draw's weight. Where x is 0 it is 0, even if the slope is infinite."""
-        is_counted = (x != 0) & choices.available[tasks]
-        slope = np.where(is_counted[..., None], slopes(engine, choices, tasks, attribute, moved), 0.0)
-        return draw_weights * per_draw(slope * x[..., None], factors)
-
-    with np.errstate(invalid="ignore"):
-        if engine.capabilities.separable:
-            # Each utility reads only its own alternative's attribute, so one run can move them all.
-            changes = utility_changes(np.ones(values.shape[1], dtype=bool), values)
-            losses = diversion_matrix(substitutes * changes[:, :, None], substitutes)
-            responses = identity * losses.sum(axis=2, keepdims=True) - losses
-        else:
-            by_changed = []
-            for moved in identity:
-                changes = utility_changes(moved, values[:, moved])
-                by_changed.append(probability_changes(substitutes, changes).sum(axis=2))
-            responses = np.stack(by_changed, axis=1)
-    return _Chunk(tasks, probabilities, responses)
-
-
-class _Totals:
-    """The weighted sums, by alternative, that are the numerators and the denominators of the elasticities."""
-
-    def __init__(self, choices: Choices, attribute: Attribute) -> None:
-        self._choices = choices
-        self._attribute = attribute
-        size = len(choices.grid.names) + 1  # The last collects the empty slots, whose code is -1.
-        self._weight = 0.0
-        self._demand = np.zeros(size)
-        self._responses = np.zeros((size, size))
-        self._has_attribute = np.zeros(size, dtype=bool)
-
-    def add(self, chunk: _Chunk) -> None:
-        codes = self._choices.grid.alternative[chunk.tasks]
-        weight = self._choices.weight[chunk.tasks, None]
-        self._weight += float(weight.sum())
-        np.add.at(self._demand, codes, weight * chunk.probabilities)
-        np.add.at(self._responses, (codes[:, :, None], codes[:, None, :]), weight[..., None] * chunk.responses)
-        self._has_attribute[codes[self._attribute.enters[chunk.tasks]]] = True
-
-    def summary(self) -> dict[str, Any]:
+    def summary(tasks: np.ndarray, demand: np.ndarray, changes: np.ndarray) -> dict[str, Any]:
         """Return the fields of an `ElasticitiesSummary`."""
-        names = self._choices.grid.names
-        demand = self._demand[:-1]
+        total_weight = weight[tasks].sum()
         return {
-            "weight": self._weight,
-            "elasticities": _matrix(names, self._has_attribute, self._responses, demand),
-            "shares": dict(zip(names, demand / self._weight, strict=True)),
+            "weight": total_weight,
+            "elasticities": _matrix(names, responses.has_attribute(tasks), changes, demand),
+            "shares": dict(zip(names, demand / total_weight, strict=True)),
             "note": None if demand.all() else _NO_DEMAND,
         }
 
+    is_left = np.ones(len(weight), dtype=bool)
+    for _, tasks in by_segment:
+        is_left[tasks] = False
+    all_demand, all_changes = responses.total(np.flatnonzero(is_left), rough=rough)
+    summaries = []
+    for group, tasks in by_segment:
+        demand, changes = responses.total(tasks, rough=rough)
+        summaries.append(ElasticitiesSegment(group=group, **summary(tasks, demand, changes)))
+        all_demand += demand
+        all_changes += changes
+    everybody = summary(np.arange(len(weight)), all_demand, all_changes)
+    return ElasticitiesAnswer(**everybody, attribute=responses.attribute.name, segments=summaries)
 
-def _task_matrices(choices: Choices, attribute: Attribute, chunk: _Chunk) -> list[Matrix]:
-    grid = choices.grid
-    matrices = []
-    for task, probabilities, responses in zip(chunk.tasks, chunk.probabilities, chunk.responses, strict=True):
-        names = [grid.names[code] for code in grid.alternative[task] if code >= 0]
-        matrices.append(_matrix(names, attribute.enters[task], responses, probabilities))
-    return matrices
+
+def _rows(responses: Responses) -> list[TaskElasticities]:
+    """Return each task's elasticities, in the order of the table."""
+    order, records = responses.choices.tasks.records()
+    rows = []
+    for ids, task in zip(records, responses.by_task(order), strict=True):
+        names = [responses.groups.names[group] for group in task.groups]
+        rows.append(TaskElasticities(**ids, elasticities=_matrix(names, task.has_attribute, task.changes, task.demand)))
+    return rows
 
 
-def _matrix(names: list[str], has_attribute: np.ndarray, responses: np.ndarray, demand: np.ndarray) -> Matrix:
+def _matrix(names: list[str], has_attribute: np.ndarray, changes: np.ndarray, demand: np.ndarray) -> Matrix:
     return {
-        changed: {affected: responses[j, i] / demand[i] if demand[i] else None for i, affected in enumerate(names)}
-        for j, changed in enumerate(names)
-        if has_attribute[j]
+        changed: {
+            affected: change / level if level else None
+            for affected, change, level in zip(names, row.tolist(), demand.tolist(), strict=True)
+        }
+        for changed, row, is_changed in zip(names, changes, has_attribute, strict=True)
+        if is_changed
     }

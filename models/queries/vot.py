@@ -14,6 +14,7 @@ from ..serving.segments import Segment, SummaryQuery, segments
 from ..serving.slopes import Attribute, Jump, find_attribute
 from ..stored.manifest import Notice, Record
 from .parts.answer import Answer, answer_with_uncertainty
+from .parts.groups import Groups, Names
 from .parts.money import NEAR_ZERO, CostSlope, Money, Scale
 from .parts.ratio import Ratio, RatioRule
 from .parts.ratio_cloud import RatioCloud, ratio_profiles
@@ -28,7 +29,8 @@ class RatioOptions(Money):
 
 
 class VotQuery(RatioOptions, SummaryQuery):
-    pass
+    alternatives: Names | None = None
+    """List only these in the reply's `alternatives`. The overall figures still cover them all."""
 
 
 class WtpQuery(VotQuery):
@@ -84,6 +86,11 @@ def willingness_to_pay(engine: Engine, table: Any, query: WtpQuery) -> RatioAnsw
     return _Question(engine, choices, query, attribute, is_value_of_time=False).answer()
 
 
+def _listed(choices: Choices, asked: list[str] | None) -> Groups:
+    """Return the alternatives that get figures of their own."""
+    return Groups.of_alternatives(choices, list(listed_alternatives(choices)) if asked is None else asked)
+
+
 class _Question:
     """What stays the same from one replicate to the next."""
 
@@ -96,6 +103,7 @@ class _Question:
         self._attribute = attribute
         self._is_value_of_time = is_value_of_time
         self._cost = CostSlope(engine, choices, query)
+        self._alternatives = _listed(choices, query.alternatives)
         self._segments = segments(choices, query.by)
         self._groups = characteristic_groups(choices)
         self._rule = RatioRule(
@@ -131,10 +139,9 @@ class _Question:
         cloud = RatioCloud(profiles, tasks, full_weights, self._attribute.enters[tasks], self._rule)
 
         alternatives = {}
-        for name, code in listed_alternatives(choices).items():
-            its_weights = full_weights * (choices.grid.alternative[tasks] == code)
-            if its_weights.any():
-                alternatives[name] = cloud.report(its_weights)
+        for name, cells in self._alternatives.cells_by_group(tasks).items():
+            if full_weights.ravel()[cells].any():
+                alternatives[name] = cloud.report(full_weights, cells)
         return {
             "weight": choices.weight[tasks].sum(),
             "overall": cloud.report(split_weights),

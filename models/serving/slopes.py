@@ -81,17 +81,29 @@ def _is_same_column(first: str, second: str) -> bool:
     return column_key(first) == column_key(second)
 
 
-def slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute, moved: np.ndarray) -> np.ndarray:
-    """Return each utility's slope [N,J,F+1] as the attribute rises in the `moved` slots [J]: one of them, or all."""
+def proportional_changes(
+    engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute, moved: np.ndarray
+) -> np.ndarray:
+    """Return dV/dlog(x) [N,J,F+1] as the attribute x rises by the same proportion in all the `moved` cells [N,J].
+
+    A value of 0 does not move, so it adds nothing, even where its slope is infinite.
+    """
+    steps = _RELATIVE_STEP * attribute.values[tasks] * moved
+    changes = _central_difference(engine, choices, tasks, attribute, steps) / (2 * _RELATIVE_STEP)
+    return np.where(choices.available[tasks, :, None], changes, 0.0)
+
+
+def _central_difference(
+    engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute, steps: np.ndarray
+) -> np.ndarray:
+    """Return utility [N,J,F+1] with the attribute raised by the steps [N,J], less utility with it lowered by them."""
     inputs = engine.inputs
-    step = _step(inputs, attribute.name, attribute.values[tasks])  # [N,J]
-    nudge = np.zeros((*step.shape, len(inputs.attributes) + len(inputs.variables)))
-    nudge[..., inputs.nudges[attribute.name]] = step * moved
+    nudge = np.zeros((*steps.shape, len(inputs.attributes) + len(inputs.variables)))
+    nudge[..., inputs.nudges[attribute.name]] = steps
     above = _utility(engine, choices, tasks, nudge=nudge)
     below = _utility(engine, choices, tasks, nudge=-nudge)
-    moved_step = step if moved.all() else step[:, moved]  # [N,J] or [N,1]
     with np.errstate(invalid="ignore"):
-        return (above - below) / (2 * moved_step[..., None])
+        return above - below
 
 
 def _step(inputs: Inputs, name: str, values: np.ndarray) -> np.ndarray:
@@ -120,7 +132,8 @@ def own_slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: A
     """Return each utility's slope [N,J,F+1] in its own alternative's attribute."""
 
     def change(chunk: np.ndarray, moved: np.ndarray) -> np.ndarray:
-        return slopes(engine, choices, chunk, attribute, moved)
+        steps = _step(engine.inputs, attribute.name, attribute.values[chunk])  # [N,J]
+        return _central_difference(engine, choices, chunk, attribute, steps * moved) / (2 * steps[..., None])
 
     return _own_changes(engine, tasks, attribute.enters, change)
 
@@ -175,16 +188,16 @@ class Jump:
         self._end = {match.position: _as_input(match.column, end) for match in matches}
         self._start = {match.position: _as_input(match.column, start) for match in matches}
 
-    def differences(self, engine: Engine) -> np.ndarray:
+    def differences(self, engine: Engine, tasks: np.ndarray) -> np.ndarray:
         """Return each utility's change [N,J,F+1] when its own alternative's attribute goes from start to end."""
 
-        def change(tasks: np.ndarray, moved: np.ndarray) -> np.ndarray:
+        def change(chunk: np.ndarray, moved: np.ndarray) -> np.ndarray:
             with np.errstate(invalid="ignore"):
-                at_end = self._utility_at(engine, self._end, tasks, moved)
-                at_start = self._utility_at(engine, self._start, tasks, moved)
+                at_end = self._utility_at(engine, self._end, chunk, moved)
+                at_start = self._utility_at(engine, self._start, chunk, moved)
                 return at_end - at_start
 
-        return _own_changes(engine, np.arange(len(self._choices)), self.enters, change)
+        return _own_changes(engine, tasks, self.enters, change)
 
     def _utility_at(self, engine: Engine, values: dict[int, float], tasks: np.ndarray, moved: np.ndarray) -> np.ndarray:
         """Return the utility [N,J,F+1] with the inputs at some positions set to these values."""

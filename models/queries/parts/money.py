@@ -46,12 +46,17 @@ class CostSlope:
             self.threshold = NEAR_ZERO * self.typical
         self.mean_exists = self.avoids_zero or self.threshold > 0
 
-    def slopes(self, engine: Engine) -> np.ndarray:
-        """Return dV/dcost [N,J,F+1]. With `cost_of` it is [N,1,F+1], and 0 where that alternative is unavailable."""
-        slopes = own_slopes(engine, self._choices, np.arange(len(self._choices)), self.attribute)
+    def slopes(self, engine: Engine, tasks: np.ndarray | None = None) -> np.ndarray:
+        """Return dV/dcost [N,J,F+1] in some tasks, or in all.
+
+        With `cost_of` it is [N,1,F+1], and 0 where that alternative is unavailable.
+        """
+        if tasks is None:
+            tasks = np.arange(len(self._choices))
+        slopes = own_slopes(engine, self._choices, tasks, self.attribute)
         if self._cost_of is None:
             return slopes
-        its_cells = self._choices.grid.alternative == self._cost_of
+        its_cells = self._choices.grid.alternative[tasks] == self._cost_of
         return np.where(its_cells[..., None], slopes, 0.0).sum(axis=1, keepdims=True)
 
     def limit_in_words(self) -> str:

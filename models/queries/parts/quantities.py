@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...serving.engine import Engine, joined
 from ...serving.history import History, id_key
 from ...serving.population import check_reply_size, distinct_rows
-from ...serving.profiles import Profiles
+from ...serving.profiles import Profiles, Weighted
 from ...serving.slopes import find_attribute, own_slopes, per_draw
 from ...serving.tastes import Tastes
 from ...summaries.distribution import Distribution, Ranked
@@ -42,8 +42,11 @@ class Quantities:
             self.names = list(engine.capabilities.sensitivities)
             shares = predict_shares(engine, choices)
             attributes = [find_attribute(engine, choices, name) for name in self.names]
-            slopes = [own_slopes(engine, choices, np.arange(len(choices)), attribute) for attribute in attributes]
-            self.profiles = Profiles.of_cells(self.tastes, np.stack(slopes, axis=2))
+
+            def slopes_in(tasks: np.ndarray) -> np.ndarray:
+                return np.stack([own_slopes(engine, choices, tasks, attribute) for attribute in attributes], axis=2)
+
+            self.profiles = Profiles.of_cells(self.tastes, choices.available.shape[1], slopes_in)
             self.splits = [_normalised(shares * attribute.enters) for attribute in attributes]
         else:
             raise InputError("unknown_attribute", "This model has no coefficients, and no attribute with a slope.")
@@ -65,19 +68,20 @@ class Quantities:
         """Return each quantity's distribution over these tasks and their draws."""
         profiles = self.profiles
         task_weights = self._choices.weight[tasks, None]
-        every_cell = np.broadcast_to(task_weights, profiles.of_cell[tasks].shape)
-        shared_cloud = profiles.cloud(profiles.weights(tasks, every_cell))
+        profile_of_cell = profiles.of_cell[tasks]
+        every_cell = np.broadcast_to(task_weights, profile_of_cell.shape)
+        shared_cloud = profiles.cloud(Weighted.of_cells(profile_of_cell, every_cell))
 
         distributions = {}
         for quantity, (name, split) in enumerate(zip(self.names, self.splits, strict=True)):
-            weights = profiles.weights(tasks, task_weights * split[tasks])  # [U]
+            weighted = Weighted.of_cells(profile_of_cell, task_weights * split[tasks])
             loadings = profiles.slopes[:, quantity, :-1]
             constants = profiles.slopes[:, quantity, -1]
             if loadings.any():
-                cloud = profiles.covering(weights, shared_cloud)
-                distributions[name] = Ranked(cloud.values(quantity).ravel()).weighted(cloud.weights(weights).ravel())
+                cloud = profiles.covering(weighted, shared_cloud)
+                distributions[name] = Ranked(cloud.values(quantity).ravel()).weighted(cloud.weights(weighted).ravel())
             else:
-                distributions[name] = Ranked(constants).weighted(weights)
+                distributions[name] = Ranked(constants[weighted.members]).weighted(weighted.weights)
         return distributions
 
     def samples(self, count: int, seed: int) -> dict[str, dict[str, list[float]]]:

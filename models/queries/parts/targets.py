@@ -49,10 +49,12 @@ def _check_availability(choices: Choices, targets: dict[int, float]) -> None:
     names = [choices.grid.names[code] for code in targets]
     shares = list(targets.values())
     choice_sets, weights = _distinct_choice_sets(choices, list(targets))
+    sizes = (choice_sets != _UNAVAILABLE).sum(axis=1)
+    holders = _sets_holding_each(choice_sets, len(targets))
     for group in islice(_groups(len(targets)), _MOST_GROUPS):
-        in_group = np.isin(choice_sets, group)
-        captive = weights[(in_group | (choice_sets == _UNAVAILABLE)).all(axis=1)].sum()
-        can_choose = weights[in_group.any(axis=1)].sum()
+        members_held = np.bincount(np.concatenate([holders[member] for member in group]), minlength=len(sizes))
+        captive = weights[members_held == sizes].sum()
+        can_choose = weights[members_held > 0].sum()
         target = sum(shares[member] for member in group)
         reason = _why_impossible(target, captive, can_choose)
         if reason is not None:
@@ -72,6 +74,14 @@ def _distinct_choice_sets(choices: Choices, codes: list[int]) -> tuple[np.ndarra
     return choice_sets[examples], np.bincount(set_of_task, choices.weight) / choices.weight.sum()
 
 
+def _sets_holding_each(choice_sets: np.ndarray, count: int) -> list[np.ndarray]:
+    """List, for each of the positions up to `count`, the choice sets that hold it."""
+    sets, slots = np.nonzero(choice_sets != _UNAVAILABLE)
+    positions = choice_sets[sets, slots]
+    ends = np.bincount(positions, minlength=count).cumsum()
+    return np.split(sets[np.argsort(positions, kind="stable")], ends)[:count]
+
+
 def _groups(count: int) -> Iterator[tuple[int, ...]]:
     """Yield groups of the positions up to `count`, from single ones to those of just over half."""
     for size in range(1, count // 2 + 2):
@@ -84,7 +94,7 @@ def _why_impossible(target: float, captive: float, can_choose: float) -> str | N
     if is_between or is_met_anyway:
         return None
     if target >= can_choose - _ROUNDING:
-        return f"only {can_choose:.4%} of the weight has it available, and a logit never gives it all of that"
+        return f"only {can_choose:.4%} of the weight has it available, and some of those always choose something else"
     if captive:
         return f"{captive:.4%} of the weight has nothing else available, and some of the rest always choose it"
-    return "a logit never gives an available alternative a share of 0. Make it unavailable instead"
+    return "the model never gives an available alternative a share of 0. Make it unavailable instead"
