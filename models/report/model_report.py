@@ -1,16 +1,17 @@
 """Ask a model about its training data, and lay the answers out as one page."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 from ..display.text import simulation_error
-from ..errors import TooLargeError
 from ..queries.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
 from ..queries.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
 from ..queries.parts.focus import Focus
+from ..queries.parts.groups import alternatives_with
 from ..queries.vot import RatioAnswer, VotQuery, value_of_time
 from ..serving.engine import Engine
+from ..serving.population import Rows, listed_alternatives, read_population
 from ..spec.expressions import quote
 from ..stored.manifest import Manifest, Notice
 from . import charts
@@ -23,10 +24,20 @@ _MOST_ALTERNATIVES = 12
 Grouping = str | dict[str, Any]  # One entry of a query's `by`.
 
 
+class _Shown(NamedTuple):
+    """The alternatives that the page has room for. Only those are asked about."""
+
+    in_elasticities: list[str]
+    in_vot: list[str]  # Some weight has these available.
+    is_partial: bool
+
+
 def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
     manifest = engine.manifest
     attributes = list(engine.capabilities.sensitivities)
     uncertainty = {"uncertainty": manifest.uncertainty is not None}
+
+    shown = _shown(engine) if attributes else _Shown([], [], is_partial=False)
 
     tastes = None
     if engine.capabilities.coefficients or attributes:
@@ -34,7 +45,7 @@ def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
 
     vot_options = focus.vot_options(attributes)
     if vot_options:
-        vot = value_of_time(engine, None, VotQuery.read(vot_options | uncertainty))
+        vot = value_of_time(engine, None, VotQuery.read(vot_options | uncertainty | {"alternatives": shown.in_vot}))
         by_group = _vot_by_group(engine, vot_options)
     else:
         vot = None
@@ -52,9 +63,17 @@ def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
         vot=vot,
         vot_density=_vot_density(vot),
         by_group=by_group,
-        elasticities=_elasticities(engine, focus.elasticity_attributes(attributes), uncertainty),
-        most_alternatives=_MOST_ALTERNATIVES,
+        elasticities=_elasticities(engine, focus.elasticity_attributes(attributes), shown, uncertainty),
+        is_partial=shown.is_partial,
     )
+
+
+def _shown(engine: Engine) -> _Shown:
+    """Take the first few alternatives, or none where there are too many to list, as with an id in every row."""
+    choices = read_population(engine, None, Rows())
+    listed = list(listed_alternatives(choices))
+    offered = alternatives_with(choices, choices.weight[:, None] * choices.available) if listed else []
+    return _Shown(listed[:_MOST_ALTERNATIVES], offered[:_MOST_ALTERNATIVES], len(listed) > _MOST_ALTERNATIVES)
 
 
 def _warnings(manifest: Manifest, vot: RatioAnswer | None) -> list[Notice]:
@@ -101,7 +120,7 @@ def _vot_by_group(engine: Engine, vot_options: dict[str, Any]) -> list[Markup]:
     """Draw the value of time against each characteristic."""
     boxes = []
     for characteristic, grouping in _groupings(engine):
-        answer = value_of_time(engine, None, VotQuery.read(vot_options | {"by": [grouping]}))
+        answer = value_of_time(engine, None, VotQuery.read(vot_options | {"by": [grouping], "alternatives": []}))
         spreads = {_label(segment.group): segment.overall for segment in answer.segments}
         boxes.append(charts.boxes(f"Value of time by {characteristic}", spreads))
     return boxes
@@ -141,13 +160,10 @@ def _label(group: dict[str, Any]) -> str:
     return str(level)
 
 
-def _elasticities(engine: Engine, attributes: list[str], uncertainty: dict[str, bool]) -> list[ElasticitiesAnswer]:
-    """Return an answer for each attribute, or none at all where they would be too large."""
-    answers = []
-    for attribute in attributes:
-        query = ElasticitiesQuery.read({"attribute": attribute} | uncertainty)
-        try:
-            answers.append(elasticities(engine, None, query))
-        except TooLargeError:
-            return []
-    return answers
+def _elasticities(
+    engine: Engine, attributes: list[str], shown: _Shown, uncertainty: dict[str, bool]
+) -> list[ElasticitiesAnswer]:
+    if not shown.in_elasticities:
+        return []
+    options = uncertainty | {"alternatives": shown.in_elasticities}
+    return [elasticities(engine, None, ElasticitiesQuery.read(options | {"attribute": name})) for name in attributes]

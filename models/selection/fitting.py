@@ -8,6 +8,9 @@ from ..errors import FitError, TastemixError
 from ..estimation.fit import fit, fit_with_scores
 from ..model import Model
 from ..queries.parts.focus import Focus
+from ..queries.parts.groups import alternatives_with
+from ..serving.population import Rows, read_population
+from ..serving.slopes import find_attribute
 from ..spec.files import SpecSource, read_spec
 from ..spec.spec import Spec
 from ..summaries.distribution import Spread
@@ -43,7 +46,7 @@ def assess(table: Any, spec: Spec, focus: Focus, on_progress: Listener | None = 
     vot_histogram = None
     vot_options = focus.vot_options(attributes)
     if vot_options:
-        vot = model.vot(**vot_options, uncertainty=uncertainty).overall
+        vot = model.vot(**vot_options, alternatives=[], uncertainty=uncertainty).overall
         vot_histogram = vot.histogram
         figures |= _vot_figures(vot)
     for attribute in focus.elasticity_attributes(attributes):
@@ -67,13 +70,23 @@ def _vot_figures(vot: Spread) -> dict[str, Figure]:
 
 
 def _own_elasticities(model: Model, attribute: str, *, uncertainty: bool) -> dict[str, Figure]:
-    answer = model.elasticities(attribute=attribute, uncertainty=uncertainty)
+    alternatives = _first_readers(model, attribute)
+    if not alternatives:
+        return {}
+    answer = model.elasticities(attribute=attribute, alternatives=alternatives, uncertainty=uncertainty)
     figures = {}
-    for alternative in list(answer.elasticities)[:_MOST_ALTERNATIVES]:
+    for alternative in alternatives:
         value = answer.elasticities[alternative][alternative]
         interval = answer.intervals["elasticities"][alternative][alternative] if answer.intervals else None
         figures[f"own {attribute} elasticity of {alternative}"] = Figure(value=value, interval=interval)
     return figures
+
+
+def _first_readers(model: Model, attribute: str) -> list[str]:
+    """Name the first few alternatives whose utility reads the attribute."""
+    choices = read_population(model.engine, None, Rows())
+    enters = find_attribute(model.engine, choices, attribute).enters
+    return alternatives_with(choices, enters)[:_MOST_ALTERNATIVES]
 
 
 def search(table: Any, spec: SpecSource, **options: Any) -> tuple[Model, list[Trial]]:
