@@ -66,6 +66,9 @@ def test_every_query_gives_the_librarys_frame_in_the_kind_that_went_in(server, k
         assert_frame_equal(
             pl.DataFrame(found), getattr(local, question)(TABLE, **options).frame(), rel_tol=1e-4, abs_tol=1e-5
         )
+    for options in ({"alternatives": ["walk", "bus"]}, {"groups": {"motor": ["bus", "car"], 0: ["walk"]}}):
+        found = remote.elasticities(attribute="time", **options)
+        assert_frame_equal(pl.DataFrame(found), local.elasticities(attribute="time", **options).frame(), rel_tol=1e-4)
     assert isinstance(remote.vot(), kind)
     assert isinstance(remote.parameters(), kind)
     assert remote.summary().splitlines()[:3] == local.summary().splitlines()[:3]
