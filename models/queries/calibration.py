@@ -14,9 +14,10 @@ from ..serving.engine import Engine
 from ..serving.population import Population, read_population
 from ..spec.labels import label_key
 from ..stored.graphs import with_default
-from ..stored.manifest import FORMAT_VERSION, Calibration, Manifest
+from ..stored.manifest import FORMAT_VERSION, Calibration, Manifest, Notice
 from .parts.market import Market
 from .parts.offsets import solve_offsets
+from .parts.scales import mixed_scales
 from .parts.targets import MET, attainable_targets
 
 _TOLERANCE = 1e-9  # Both tolerances are on log shares.
@@ -68,7 +69,11 @@ def calibrate(engine: Engine, table: Any, query: CalibrateQuery) -> tuple[Manife
         weight=choices.weight.sum(),
         replicate_offsets=[level.fix(solved).tolist() for solved in _replicate_offsets(market, offsets)],
     )
-    return manifest.model_copy(update={"calibration": calibration}), with_default(engine.graph, "offsets", offsets)
+    warnings = [notice for notice in manifest.warnings if notice.code != "mixed_scales"]
+    warnings += Notice.of(mixed_scales(engine, choices))
+    return manifest.model_copy(update={"calibration": calibration, "warnings": warnings}), with_default(
+        engine.graph, "offsets", offsets
+    )
 
 
 def _with_alternatives(inputs: Inputs, names: list[str]) -> Inputs:

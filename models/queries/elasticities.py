@@ -18,11 +18,12 @@ from ..serving.engine import Engine
 from ..serving.population import check_reply_size, listed_alternatives, read_population, warnings_for
 from ..serving.segments import Segment, SummaryQuery, segments
 from ..serving.slopes import find_attribute
-from ..stored.manifest import Record
+from ..stored.manifest import Notice, Record
 from ..summaries.intervals import SHARE, UNBOUNDED, Estimates
 from .parts.answer import Answer, Segments, answer_with_uncertainty
 from .parts.groups import Groups, Name, Names
 from .parts.responses import Responses
+from .parts.scales import mixed_scales
 
 Matrix = dict[str, dict[str, float | None]]
 _NO_DEMAND = "An elasticity is null where the affected alternative has no demand."
@@ -93,7 +94,7 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
     answer = answer_with_uncertainty(engine, estimate, query)
     if query.per_row:
         answer = answer.model_copy(update={"rows": _rows(Responses(engine, choices, attribute, groups))})
-    return answer.with_warnings(warnings_for(engine, choices))
+    return answer.with_warnings(warnings_for(engine, choices) + Notice.of(mixed_scales(engine, choices)))
 
 
 def _groups(choices: Choices, query: ElasticitiesQuery) -> Groups:

@@ -7,6 +7,7 @@ from markupsafe import Markup
 from ..display.text import simulation_error
 from ..queries.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
 from ..queries.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
+from ..queries.parts.answer import Answer
 from ..queries.parts.focus import Focus
 from ..queries.parts.groups import alternatives_with
 from ..queries.vot import RatioAnswer, VotQuery, value_of_time
@@ -51,11 +52,12 @@ def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
         vot = None
         by_group = _taste_by_group(engine, tastes)
 
+    by_attribute = _elasticities(engine, focus.elasticity_attributes(attributes), shown, uncertainty)
     return render(
         "model.html",
         title=title or manifest.spec.model.family,
         manifest=manifest,
-        warnings=_warnings(manifest, vot),
+        warnings=_warnings(manifest, [vot, *by_attribute]),
         simulation_error=_simulation_error(manifest),
         curve=_training_curve(manifest),
         tastes=tastes,
@@ -63,7 +65,7 @@ def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
         vot=vot,
         vot_density=_vot_density(vot),
         by_group=by_group,
-        elasticities=_elasticities(engine, focus.elasticity_attributes(attributes), shown, uncertainty),
+        elasticities=by_attribute,
         is_partial=shown.is_partial,
     )
 
@@ -76,11 +78,11 @@ def _shown(engine: Engine) -> _Shown:
     return _Shown(listed[:_MOST_ALTERNATIVES], offered[:_MOST_ALTERNATIVES], len(listed) > _MOST_ALTERNATIVES)
 
 
-def _warnings(manifest: Manifest, vot: RatioAnswer | None) -> list[Notice]:
-    """List the warnings of the fit and of the value of time, each once."""
+def _warnings(manifest: Manifest, answers: list[Answer | None]) -> list[Notice]:
+    """List the warnings of the fit and of the answers, each once."""
     notices = list(manifest.warnings)
-    if vot:
-        notices += vot.warnings
+    for answer in filter(None, answers):
+        notices += answer.warnings
     by_detail = {notice.detail: notice for notice in notices}
     return list(by_detail.values())
 

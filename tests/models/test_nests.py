@@ -173,6 +173,17 @@ def test_a_forecast_on_mixed_scales_names_the_column(model):
     assert warning.code == "mixed_scales"
     assert "set 'stated'" in warning.detail
     assert not model.scenario(filter="stated == 0", **fare).warnings
+    assert model.elasticities(attribute="cost").warnings == [warning]
+
+    calibrated = model.calibrate(shares={"bus": 0.2})
+    assert calibrated.manifest.warnings == [warning]
+    assert not calibrated.calibrate(REAL, shares={"bus": 0.2}).manifest.warnings
+
+
+def test_the_report_tests_each_nest(model):
+    page = model.report()
+    assert f"<td>{model.manifest.nests['public'].against_one.z:.1f}</td>" in page.partition('id="nests"')[2]
+    assert "set &#39;stated&#39;" in page
 
 
 @pytest.mark.parametrize(("nests", "is_public"), [(None, True), (["public"], True), ({"public": 1}, True), ([], False)])

@@ -31,6 +31,7 @@ LATENT = [
     "electricity_latent_class_2_balanced",
 ]  # fmt: skip
 ON_THEIR_OWN = ["yogurt_mnl_wtp", "swissmetro_mixed_panel_error_components", "swissmetro_tastenet"]
+IN_OTHER_FILES = ["swissmetro_nested", "swissmetro_latent_class_mixed_panel"]
 
 
 def references():
@@ -70,13 +71,8 @@ def renamed(figures, names):
     return {names.get(name, name): value for name, value in figures.items()}
 
 
-def test_every_reference_of_a_family_we_have_is_covered():
-    ours = {
-        name
-        for name, entry in references().items()
-        if entry["model"] not in ("nested_logit", "latent_class_mixed_logit")
-    }
-    assert ours == {*MNL, *HALTON, *OTHER_DRAWS, *LATENT, *ON_THEIR_OWN}
+def test_every_reference_is_covered():
+    assert set(references()) == {*MNL, *HALTON, *OTHER_DRAWS, *LATENT, *ON_THEIR_OWN, *IN_OTHER_FILES}
 
 
 @pytest.mark.parametrize("name", MNL)

@@ -56,7 +56,7 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def test_a_structure_reaches_every_query(server):
+def test_a_structure_reaches_every_query(server, tmp_path):
     written = spec() | NESTED
     written["nests"] = written["nests"] | {"slow": written["nests"]["slow"] | {"lambda": "1 / mu"}}
     written["parameters"] = written["parameters"] | {"mu": {"bounds": [1, None]}}
@@ -66,6 +66,8 @@ def test_a_structure_reaches_every_query(server):
         expected = getattr(local, question)(TABLE, **options).frame()
         assert_frame_equal(getattr(remote, question)(TABLE, **options), expected, rel_tol=1e-4, abs_tol=1e-5)
     assert "z against parent" in remote.summary()
+    batch = remote.batch(TABLE, tmp_path / "choices.parquet", query="simulate", seed=1)
+    assert_frame_equal(pl.read_parquet(batch), local.simulate(TABLE, seed=1).frame())
 
 
 @pytest.mark.parametrize("kind", [pl.DataFrame, pd.DataFrame])

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...data.choices import Choices
 from ...data.counting import ranked
+from ...data.design import PLUS
 from ...families.base import Family
 from ...serving.engine import Engine
 from ...serving.slopes import Attribute, find_attribute, own_slopes, per_draw
@@ -95,7 +96,7 @@ def _is_safe_denominator(family: Family, readers: list[tuple[str, str]]) -> bool
         return False
     for _, utility in readers:
         coefficients = {coefficient for coefficient, target in readers if target in (utility, EVERY)}
-        none_varies = coefficients <= family.nonrandom
+        none_varies = coefficients <= family.nonrandom | {PLUS}
         is_one_safe_coefficient = len(coefficients) == 1 and coefficients <= family.safe_denominators
         if not (none_varies or is_one_safe_coefficient):
             return False

@@ -29,11 +29,9 @@ _OUTPUTS = ("probabilities", "substitutes", "channel_signs", "factors", "log_wei
 
 def substitution_elements(engine: Engine, choices: Choices, groups: Groups, draws: int | None = None) -> int:
     """Estimate how many numbers one task holds, on the way to `summed_responses`."""
-    (signs,) = engine.run(("channel_signs",), choices, np.arange(1))
-    channels = signs.shape[1]
     slots = choices.available.shape[1]
     pairs = 0 if can_share_places(groups.rest + 1, slots) else slots**2
-    return 2 * engine.elements(slots * channels, draws) + pairs
+    return 2 * engine.elements(slots * engine.capabilities.channels, draws) + pairs
 
 
 class Sums(NamedTuple):
