@@ -13,7 +13,7 @@ from tastemix.models.estimation import fit as fitting
 from tastemix.models.kernel import gpu
 
 from ..conftest import fused_kernel
-from ..surveys import TRAITS, log_likelihood, spec, wide_table
+from ..surveys import NESTED, TRAITS, log_likelihood, spec, wide_table
 from .test_families import VARIANTS
 
 TABLE = wide_table(people=120)
@@ -68,6 +68,14 @@ def test_a_training_step_never_waits_for_the_device(on_stand_in, variant, draw_t
     for line in searches_for_modes:
         del short[line], long[line]
     assert long == short
+
+
+@pytest.mark.parametrize("variant", ["mnl", "mixed_logit", "tastenet"])
+def test_a_structure_on_another_device_is_the_same(on_stand_in, variant):
+    structured = written(variant, replicates=0) | NESTED
+    files, _ = on_stand_in("fit_on_device", TABLE[:900], structured)
+    there = Model.from_files(files.__getitem__)
+    assert log_likelihood(there) == pytest.approx(log_likelihood(fit(TABLE[:900], structured, warn=False)), rel=1e-3)
 
 
 def test_the_trial_at_start_runs_on_another_device(on_stand_in):
