@@ -6,6 +6,7 @@ A cell of the grid is one alternative in one task. An alternative's slot is its 
 its position in the model's list. Shapes use the axes of the glossary in docs/architecture.md:
 
     N  tasks
+    O  observations: a task's choice, each stage of its ranking, or each alternative that it counts
     J  slots for alternatives in a task
     A  attributes, which have a value for each cell
     C  context columns, which have a value for each task

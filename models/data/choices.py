@@ -9,6 +9,7 @@ import numpy as np
 from .grid import Grid
 from .inputs import Input, Inputs
 from .nesting import Memberships
+from .observations import Observations
 from .tasks import Tasks, check_array_size
 
 
@@ -25,7 +26,8 @@ class Choices:
     attributes: np.ndarray  # [N,J,A] A value that no term reads is meaningless.
     context: np.ndarray  # [N,C]
     codes: np.ndarray  # The model's code for each alternative, [N,J].
-    weight: np.ndarray  # [N]
+    weight: np.ndarray  # What a task weighs in a summary: the weight of each copy times their number, [N].
+    copy_weight: np.ndarray  # The value of `data.weight`, [N].
     memberships: Memberships | None = None  # The nests that a scenario gives its new alternatives.
 
     def __len__(self) -> int:
@@ -38,6 +40,12 @@ class Choices:
     @property
     def available(self) -> np.ndarray:
         return self.grid.available
+
+    @property
+    def observations(self) -> Observations:
+        """Only a table that was read with its choices has them."""
+        assert self.grid.observations is not None
+        return self.grid.observations
 
     def columns(self) -> Iterator[InputValues]:
         """Yield each attribute and then each context column, with its values."""
@@ -77,7 +85,11 @@ def read_choices(grid: Grid, inputs: Inputs) -> Choices:
         )
         context[:, position] = tasks.read(column.read, needed_tasks, what)
 
-    return Choices(grid, inputs, attributes, context, codes=inputs.codes_in(grid), weight=_read_weights(tasks))
+    copy_weight = _read_weights(tasks)
+    weight = copy_weight if grid.frequency is None else copy_weight * grid.frequency
+    if copy_weight.any() and not weight.any() and not tasks.table.problems:
+        tasks.table.report("bad_weight", "Every task has a weight, a frequency or a total count of 0.")
+    return Choices(grid, inputs, attributes, context, inputs.codes_in(grid), weight, copy_weight)
 
 
 def _read_weights(tasks: Tasks) -> np.ndarray:

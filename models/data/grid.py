@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import InputError, suggest
 from ..spec.labels import label_key
+from .observations import Observations
 from .table import Table
 from .tasks import Reader, Tasks
 
@@ -28,10 +29,11 @@ class Grid:
     names: list[str]
     alternative: np.ndarray  # Positions in `names`, [N,J], with -1 in a slot that the task does not fill.
     available: np.ndarray  # [N,J]
-    chosen: np.ndarray | None  # Each task's chosen slot, [N].
     views: list[View]
     added: np.ndarray  # True for an outside option that has no row of its own, [N,J].
     like: dict[str, str] = field(default_factory=dict)  # Whose utility each new alternative has.
+    observations: Observations | None = None
+    frequency: np.ndarray | None = None  # How many tasks each stands for, [N], where some may stand for several.
 
     def code_of(self, name: str, asked_in: str) -> int:
         """Return an alternative's position in `names`. `asked_in` is the field to blame if it has none."""

@@ -3,19 +3,17 @@
 A wide table has one row for each task. A long table has one row for each alternative in a task.
 """
 
-from typing import Any
-
 import numpy as np
 
 from .. import limits
-from ..errors import InputError, TooLargeError, some
+from ..errors import InputError, TooLargeError
 from ..spec.data import DataSpec
-from ..spec.expressions import quote
 from ..spec.labels import distinct_labels, label_key
 from .counting import firsts, ranked
 from .grid import Grid, View
+from .responses import with_responses
 from .table import Table
-from .tasks import Tasks, check_array_size, labels_present, rank_ids
+from .tasks import Tasks, check_array_size, labels_present, rank_ids, read_alternatives
 
 
 def lay_out(whole: Table, data: DataSpec, known: list[str] | None, with_choices: bool) -> Grid:
@@ -28,13 +26,13 @@ def lay_out(whole: Table, data: DataSpec, known: list[str] | None, with_choices:
         raise InputError("no_rows", "The table has no rows.")
     keep = _rows_to_keep(whole, data)
     table = whole.take(keep)
-    if data.layout == "wide":
-        grid = _wide_grid(table, data, with_choices)
-    else:
-        grid = _long_grid(table, data, known, with_choices)
-        if with_choices and data.outside_option and not keep.all():
-            _check_filter_keeps_choices(whole, keep, data)
+    grid = _wide_grid(table, data) if data.layout == "wide" else _long_grid(table, data, known)
     check_availability(grid)
+    if not with_choices:
+        return grid
+    grid = with_responses(grid)
+    if data.layout == "long" and data.outside_option and data.response != "count" and not keep.all():
+        _check_filter_keeps_choices(whole, keep, data)
     return grid
 
 
@@ -46,7 +44,7 @@ def _rows_to_keep(whole: Table, data: DataSpec) -> np.ndarray:
     return keep
 
 
-def _wide_grid(table: Table, data: DataSpec, with_choices: bool) -> Grid:
+def _wide_grid(table: Table, data: DataSpec) -> Grid:
     names = list(data.alternatives)
     _check_size(len(table), len(names))
     if data.task:
@@ -58,11 +56,6 @@ def _wide_grid(table: Table, data: DataSpec, with_choices: bool) -> Grid:
         if name in conditions:
             available[:, slot] = table.flags(conditions[name], f"availability.{name}")
 
-    chosen = None
-    if with_choices:
-        remedy = "List it in data.alternatives, or drop those rows with data.filter."
-        chosen = _read_alternatives(table, data.choice, list(data.alternatives.values()), remedy)
-
     rows = np.arange(len(table))
     views = [View(table.with_attributes(data.attributes_of(name)), rows, slot) for slot, name in enumerate(names)]
     return Grid(
@@ -70,7 +63,6 @@ def _wide_grid(table: Table, data: DataSpec, with_choices: bool) -> Grid:
         names=names,
         alternative=np.broadcast_to(np.arange(len(names)), available.shape),
         available=available,
-        chosen=chosen,
         views=views,
         added=np.zeros_like(available),
     )
@@ -85,7 +77,7 @@ def _check_task_ids_differ(table: Table, data: DataSpec) -> None:
         table.report("repeated_task", f"The task id repeats in {table.name_rows(repeated)}.")
 
 
-def _long_grid(table: Table, data: DataSpec, known: list[str] | None, with_choices: bool) -> Grid:
+def _long_grid(table: Table, data: DataSpec, known: list[str] | None) -> Grid:
     with table.problems.together():  # Rows cannot be placed without their ids.
         row_task = rank_ids(table, data.person + data.task)
         names, row_alternative = _long_alternatives(table, data, known)
@@ -119,7 +111,6 @@ def _long_grid(table: Table, data: DataSpec, known: list[str] | None, with_choic
         names=names,
         alternative=alternative,
         available=available,
-        chosen=_long_choices(tasks, row_slot, added) if with_choices else None,
         views=[View(table, row_task, row_slot)],
         added=added,
     )
@@ -136,14 +127,7 @@ def _long_alternatives(table: Table, data: DataSpec, known: list[str] | None) ->
     else:
         outside = [data.outside_option] if data.outside_option else []
         names = labels = distinct_labels(labels_present(table, column), preferred=outside)
-    return names, _read_alternatives(table, column, labels, "Correct the label, or filter those rows out.")
-
-
-def _read_alternatives(table: Table, column: str, labels: list[Any], remedy: str) -> np.ndarray:
-    """Return which of the alternatives' `labels` each row holds. Report rows that hold none, whose stand-in is -1."""
-    known = {label_key(label): position for position, label in enumerate(labels)}
-    advice = f"but the alternatives are {some(labels, most=10)}. {remedy}"
-    return table.positions(column, known, error_code="unknown_alternative", advice=advice)
+    return names, read_alternatives(table, column, labels, "Correct the label, or filter those rows out.")
 
 
 def _pack_into_slots(
@@ -178,25 +162,8 @@ def _long_availability(table: Table, data: DataSpec, names: list[str], row_alter
     return available
 
 
-def _long_choices(tasks: Tasks, row_slot: np.ndarray, added: np.ndarray) -> np.ndarray:
-    """Return each task's chosen slot, [N]: that of its marked row, or else that of an added outside option.
-
-    Report tasks with several marked rows, and tasks with no choice, whose stand-in is -1.
-    """
-    table = tasks.table
-    is_marked = table.flags(quote(tasks.data.choice), "choice")
-    marks = np.bincount(tasks.of_row, weights=is_marked)  # [N]
-    chosen = np.where(added.any(axis=1), added.argmax(axis=1), -1)
-    chosen[tasks.of_row[is_marked]] = row_slot[is_marked]
-    if (chosen < 0).any():
-        table.report("no_choice", f"No row is chosen in {tasks.name(chosen < 0)}. Mark one, or drop the task.")
-    if (marks > 1).any():
-        table.report("several_choices", f"Several rows are chosen in {tasks.name(marks > 1)}. Mark only one.")
-    return chosen
-
-
 def _check_filter_keeps_choices(whole: Table, keep: np.ndarray, data: DataSpec) -> None:
-    """Report a task that lost its chosen row, which would pass for a choice of the outside option."""
+    """Report a task that lost its chosen or best row, which would pass for a choice of the outside option."""
     row_task = rank_ids(whole, data.person + data.task, allow_empty=True)
     is_marked = whole.column(data.choice).numbers() == 1
     task_is_kept = np.isin(row_task, row_task[keep])
@@ -215,19 +182,8 @@ def _check_size(tasks: int, alternatives: int) -> None:
 
 
 def check_availability(grid: Grid) -> None:
-    """Report tasks in which nothing is available, and other tasks whose chosen alternative is not."""
+    """Report tasks in which nothing is available."""
     tasks = grid.tasks
     none_available = ~grid.available.any(axis=1)  # [N]
     if none_available.any():
         tasks.table.report("nothing_available", f"No alternative is available in {tasks.name(none_available)}.")
-    if grid.chosen is None:
-        return
-    has_choice = grid.chosen >= 0
-    chosen_is_available = grid.available[np.arange(len(tasks)), grid.chosen]
-    impossible = has_choice & ~chosen_is_available & ~none_available
-    if impossible.any():
-        tasks.table.report(
-            "chosen_unavailable",
-            f"The chosen alternative is unavailable in {tasks.name(impossible)}. "
-            "Correct the availability, or drop those tasks with data.filter.",
-        )

@@ -10,6 +10,7 @@ import polars as pl
 from .. import limits
 from ..errors import TooLargeError, some
 from ..spec.data import DataSpec
+from ..spec.labels import label_key
 from .counting import ranks
 from .table import Table
 
@@ -117,6 +118,13 @@ def labels_present(table: Table, column: str, needed: np.ndarray | bool = True) 
     labels = table.labels(column, needed)
     counts = np.bincount(labels.codes + 1)[1:]  # Bin 0 takes the empty cells.
     return [labels.names[code] for code in np.flatnonzero(counts)]
+
+
+def read_alternatives(table: Table, column: str, labels: list[Any], remedy: str) -> np.ndarray:
+    """Return which of the alternatives' `labels` each row holds. Report rows that hold none, whose stand-in is -1."""
+    known = {label_key(label): position for position, label in enumerate(labels)}
+    advice = f"but the alternatives are {some(labels, most=10)}. {remedy}"
+    return table.positions(column, known, error_code="unknown_alternative", advice=advice)
 
 
 def check_array_size(cells: int) -> None:

@@ -44,6 +44,7 @@ _NUMPY_BLAS = ThreadpoolController().select(prefix="libscipy_openblas")  # Its i
 class Fitted(NamedTuple):
     model: Model
     by_cluster: dict[str, np.ndarray]  # For each part, its clusters' log-likelihoods, in order of id.
+    cluster_copies: dict[str, np.ndarray]  # How many independent clusters each of those stands for.
 
 
 class _Estimated(NamedTuple):
@@ -80,7 +81,7 @@ def fit_with_scores(table: Any, spec: Spec, on_progress: Listener | None = None)
     manifest = _manifest(estimated, graph, training, device)
     replicates = estimated.replicates.vectors if estimated.replicates else None
     model = Model(manifest, graph, replicates, training_table=lambda: table)
-    return Fitted(model, estimated.scores.by_cluster)
+    return Fitted(model, estimated.scores.by_cluster, estimated.scores.cluster_copies)
 
 
 def _device(training: Training) -> torch.device:
@@ -98,7 +99,7 @@ def _estimate(training: Training, device: torch.device, progress: Progress) -> _
     progress.begin(STARTING_VALUES, expected_ticks=20)
     dtype = torch.float32 if options.neural else torch.float64
     panels = {
-        part: Panel(training, tasks, by_person=options.has_random_tastes, device=device, dtype=dtype)
+        part: Panel(training, tasks, options.has_random_tastes, device, dtype, training.frequencies[part])
         for part, tasks in training.parts.items()
     }
     start = find_start(training, panels["train"], progress)

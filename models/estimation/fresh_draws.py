@@ -26,7 +26,8 @@ _TIE = 1e-6  # Probabilities that differ by less than this share count as equal.
 class Marginals(NamedTuple):
     """Each choice taken alone, as it would be predicted for a stranger."""
 
-    tasks: np.ndarray  # [N]
+    observations: np.ndarray  # [N]
+    copies: np.ndarray  # [N], how many choices each stands for
     log_chosen: np.ndarray  # [N], the log-probability of the chosen alternative
     likeliest_slot: np.ndarray  # [N]
 
@@ -64,7 +65,7 @@ def log_likelihood_error(twin_gaps: np.ndarray, weights: np.ndarray) -> float:
 
 def negligible_log_likelihood(panel: Panel) -> float:
     """Return an error that changes no comparison of models. Their chance differences grow as the root of the people."""
-    return max(_NEGLIGIBLE, _NEGLIGIBLE_PER_ROOT_PERSON * math.sqrt(panel.people))
+    return max(_NEGLIGIBLE, _NEGLIGIBLE_PER_ROOT_PERSON * math.sqrt(panel.counted_people))
 
 
 def growth(excess: float) -> int:
@@ -76,7 +77,8 @@ def growth(excess: float) -> int:
 
 @torch.no_grad()
 def marginals(model: ChoiceModel, panel: Panel, draw_count: int, seed: int) -> Marginals:
-    tasks = np.empty(panel.task_count, int)
+    observations = np.empty(panel.task_count, int)
+    copies = np.empty(panel.task_count, int)
     log_chosen = np.empty(panel.task_count, float)
     likeliest_slot = np.empty(panel.task_count, int)
     start = 0
@@ -90,13 +92,14 @@ def marginals(model: ChoiceModel, panel: Panel, draw_count: int, seed: int) -> M
         utilities = model.adjusted_utilities(batch, utility)
         probabilities, block_log_chosen = _average_over_draws(utilities, log_weights)
 
-        is_real = block.task_index >= 0  # The other tasks are padding.
+        is_real = block.observations >= 0  # The other tasks are padding.
         stop = start + int(is_real.sum())
-        tasks[start:stop] = block.task_index[is_real].cpu().numpy()
+        observations[start:stop] = block.observations[is_real].cpu().numpy()
+        copies[start:stop] = block.copies[:, None].expand_as(is_real)[is_real].cpu().numpy()
         log_chosen[start:stop] = block_log_chosen[is_real].cpu().numpy()
         likeliest_slot[start:stop] = _likeliest_slot(probabilities, block.slots)[is_real].cpu().numpy()
         start = stop
-    return Marginals(tasks, log_chosen, likeliest_slot)
+    return Marginals(observations, copies, log_chosen, likeliest_slot)
 
 
 def _source(family: Family, panel: Panel, draw_count: int, seed: tuple[int, ...]) -> Draws:

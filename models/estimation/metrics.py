@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ..data.counting import count_distinct
 from ..kernel.panel import Panel
 from ..stored.manifest import Metrics
 from ..training.prepare import Training
@@ -16,23 +15,31 @@ _MARGINAL_SAVING = 8  # One choice alone needs far fewer draws than a person's w
 
 
 def measure(
-    model: ChoiceModel, training: Training, panel: Panel, draw_count: int, log_likelihood: float, free_parameters: int
+    model: ChoiceModel,
+    training: Training,
+    part: str,
+    panel: Panel,
+    draw_count: int,
+    log_likelihood: float,
+    free_parameters: int,
 ) -> Metrics:
     """Add to the panel's log-likelihood the measures that follow from it, and those that take each choice alone."""
     if model.family.has_equal_weights:
         draw_count = max(draw_count // _MARGINAL_SAVING, _FEWEST_MARGINAL_DRAWS)
-    tasks, log_chosen, likeliest_slot = marginals(model, panel, draw_count, training.spec.estimation.seed)
+    observed, copies, log_chosen, likeliest_slot = marginals(model, panel, draw_count, training.spec.estimation.seed)
 
     choices = training.choices
-    weight = choices.weight[tasks]
-    chosen = choices.grid.alternative[tasks, training.chosen[tasks]]
+    observations = choices.observations
+    tasks = observations.task[observed]
+    weight = choices.copy_weight[tasks] * copies
+    chosen = choices.grid.alternative[tasks, observations.chosen[observed]]
     predicted = choices.grid.alternative[tasks, likeliest_slot]
-    null_log_likelihood = -float(weight @ np.log(choices.available[tasks].sum(axis=1)))
+    null_log_likelihood = -float(weight @ np.log(observations.available[observed].sum(axis=1)))
     has_one_choice_each = panel.people == panel.task_count  # The panel and marginal likelihoods are then the same.
     deviance = -2 * log_likelihood / panel.weight_scale
     return Metrics(
-        choices=len(tasks),
-        people=count_distinct(training.person[tasks]),
+        choices=panel.counted_choices,
+        people=training.people.total(training.frequencies[part]),
         weight=weight.sum(),
         log_likelihood=log_likelihood,
         marginal_log_likelihood=log_likelihood if has_one_choice_each else float(weight @ log_chosen),
@@ -41,7 +48,7 @@ def measure(
         accuracy=np.average(chosen == predicted, weights=weight),
         f1=_macro_f1(chosen, predicted, weight),
         aic=deviance + 2 * free_parameters,
-        bic=deviance + math.log(len(tasks)) * free_parameters,
+        bic=deviance + math.log(panel.counted_choices) * free_parameters,
     )
 
 

@@ -28,6 +28,7 @@ _MOST_BELOW_MNL = 0.1  # A smaller shortfall in log-likelihood counts as a tie.
 class Scores(NamedTuple):
     metrics: dict[str, Metrics]
     by_cluster: dict[str, np.ndarray]
+    cluster_copies: dict[str, np.ndarray]
     fresh_log_likelihood: float | None  # The training part's, on fresh draws, where a simulated one was maximised.
     warnings: list[Problem]
 
@@ -52,6 +53,7 @@ def score_parts(
     of_maximum = outcome.diagnostics.simulation_error
     metrics = {}
     by_cluster = {}
+    cluster_copies = {}
     for part, panel in panels.items():
         most_draws = _most_draws(part, panel)
         if part == "train" and of_maximum and outcome.fresh_by_person is not None:
@@ -63,14 +65,16 @@ def score_parts(
             raise FitError("not_finite", f"The {part} likelihood is not finite. Check for extreme values.")
         if part == "train" and outcome.maximum is not None:
             reported = outcome.maximum
-        measured = measure(model, training, panel, most_draws, reported, outcome.free_parameters)
+        measured = measure(model, training, part, panel, most_draws, reported, outcome.free_parameters)
         metrics[part] = measured.model_copy(update={"simulation_error": score.simulation_error})
-        by_cluster[part] = np.bincount(ranks(training.cluster[panel.first_tasks]), weights=score.by_person)
+        by_cluster[part] = np.bincount(ranks(training.clusters.number[panel.first_observations]), score.by_person)
+        copies = training.clusters.copies(training.frequencies[part])
+        cluster_copies[part] = copies[copies > 0]
 
     if outcome.maximum is None or of_maximum is None:
-        return Scores(metrics, by_cluster, fresh_log_likelihood=None, warnings=[])
+        return Scores(metrics, by_cluster, cluster_copies, fresh_log_likelihood=None, warnings=[])
     warnings = _doubts(outcome.maximum, mnl_log_likelihood, panels["train"].weight_scale)
-    return Scores(metrics, by_cluster, float(by_cluster["train"].sum()), warnings)
+    return Scores(metrics, by_cluster, cluster_copies, float(by_cluster["train"].sum()), warnings)
 
 
 def _score(model: ChoiceModel, panel: Panel, most_draws: int, seed: int) -> _PartScore:

@@ -1,4 +1,8 @@
-"""Tasks gathered by person into tensors. People with like numbers of tasks share a bucket, so padding is slight."""
+"""Tasks gathered by person into tensors. People with like numbers of tasks share a bucket, so padding is slight.
+
+Each observation is a task here, so a ranking is one for each stage. Where a response was given several times, it
+stands for as many copies of its person or, if a column names the people, is written out as that person's repeats.
+"""
 
 import math
 from collections.abc import Iterator
@@ -10,9 +14,11 @@ import torch
 from torch import Tensor
 
 from ..data.counting import ranked
+from ..data.observations import Observations
 from ..training.prepare import Training
+from ..training.units import Units
 
-_PADDING = -1  # What `task_index` holds after a person's last task.
+_PADDING = -1  # What `observations` holds after a person's last task.
 _MOST_PADDING = 1.25  # A bucket has room for at most this many times its real tasks.
 _FEWEST_SLOTS = 2  # A kernel needs a rival, even an unavailable one.
 _BY_CELL = ("terms", "codes", "available", "attributes", "correction")
@@ -47,8 +53,9 @@ class Block(NamedTuple):
 
     batch: Batch
     people: Tensor  # [P], their numbers
-    weight: Tensor  # [P]
-    task_index: Tensor  # [P,T], into the training tasks; -1 for padding
+    weight: Tensor  # [P], of all a person's copies together
+    copies: Tensor  # [P], how many independent people each stands for
+    observations: Tensor  # [P,T], into the training observations; -1 for padding
     slots: Tensor  # [P,T,J], where each alternative stood before the chosen one moved
 
     def double(self) -> Block:
@@ -60,51 +67,86 @@ class Block(NamedTuple):
             batch=self.batch.take(which),
             people=self.people[which],
             weight=self.weight[which],
-            task_index=self.task_index[which],
+            copies=self.copies[which],
+            observations=self.observations[which],
             slots=self.slots[which],
         )
 
 
 class Panel:
-    """Some of the training tasks, on a device. Their weights are rescaled to average 1."""
+    """Some of the training tasks, on a device. The weights of their choices are rescaled to average 1."""
 
     weight_scale: float  # The mean weight, by which the weights were divided.
     people_in_table: int  # The people of all parts together, so every person's number is below it.
-    first_tasks: np.ndarray  # [P], in the order of the buckets
+    first_observations: np.ndarray  # [P], in the order of the buckets
     people: int  # P
     task_count: int  # Without the padding.
     cells: int  # With the padding.
+    counted_people: int  # With their copies.
+    counted_choices: int  # Those of all the copies.
 
     def __init__(
-        self, training: Training, tasks: np.ndarray, by_person: bool, device: torch.device, dtype: torch.dtype
+        self,
+        training: Training,
+        tasks: np.ndarray,
+        by_person: bool,
+        device: torch.device,
+        dtype: torch.dtype,
+        frequency: np.ndarray | None = None,
     ) -> None:
-        """Without `by_person`, each task counts as a person of its own."""
+        """Without `by_person`, each response counts as a person of its own.
+
+        `frequency` [O] is for a part that has only some of its tasks' copies.
+        """
         self.device = device
-        self.weight_scale = float(training.choices.weight[tasks].mean())
-        person = training.person if by_person else np.arange(len(training.person))  # [N]
+        observations = training.choices.observations
+        if frequency is None:
+            frequency = observations.frequency * np.isin(observations.task, tasks)
+        units = training.people if by_person else Units(observations.response, are_copied=True)
+        person = units.number  # [O]
         self.people_in_table = int(person.max()) + 1
 
-        tasks = tasks[np.argsort(person[tasks], kind="stable")]
-        people, person_rank = ranked(person[tasks])
+        observed = np.flatnonzero(frequency)
+        weight = training.choices.copy_weight[observations.task[observed]]
+        self.weight_scale = float(np.average(weight, weights=frequency[observed]))
+        if not units.are_copied:
+            observed = observed.repeat(frequency[observed])
+        copies = units.copies(frequency)
+
+        observed = observed[np.argsort(person[observed], kind="stable")]
+        people, person_rank = ranked(person[observed])
         task_counts = np.bincount(person_rank)  # [P]
-        starts = np.cumsum(task_counts) - task_counts  # [P], into `tasks`
+        starts = np.cumsum(task_counts) - task_counts  # [P], into `observed`
         self.buckets: list[Block] = []
         for members in _group_by_task_count(task_counts):
-            task_index = _padded_tasks(tasks, starts[members], task_counts[members])
-            self.buckets.append(self._gather(training, people[members], task_index, dtype))
+            padded = _padded_tasks(observed, starts[members], task_counts[members])
+            self.buckets.append(self._gather(training, people[members], copies[people[members]], padded, dtype))
         self._take_stock()
 
     def _take_stock(self) -> None:
-        self.first_tasks = torch.cat([bucket.task_index[:, 0] for bucket in self.buckets]).cpu().numpy()
-        self.people = len(self.first_tasks)
-        self.task_count = sum(int((bucket.task_index >= 0).sum()) for bucket in self.buckets)
+        self.first_observations = torch.cat([bucket.observations[:, 0] for bucket in self.buckets]).cpu().numpy()
+        task_counts = torch.cat([(bucket.observations >= 0).sum(dim=1) for bucket in self.buckets]).cpu().numpy()
+        self.people = len(task_counts)
+        self.task_count = int(task_counts.sum())
         self.cells = sum(bucket.batch.available.numel() for bucket in self.buckets)
+        copies = self.copies()
+        self.counted_people = int(copies.sum())
+        self.counted_choices = int(copies @ task_counts)
 
-    def _gather(self, training: Training, people: np.ndarray, task_index: np.ndarray, dtype: torch.dtype) -> Block:
+    def _with(self, buckets: list[Block]) -> Panel:
+        panel = copy(self)
+        panel.buckets = buckets
+        panel._take_stock()
+        return panel
+
+    def _gather(
+        self, training: Training, people: np.ndarray, copies: np.ndarray, observed: np.ndarray, dtype: torch.dtype
+    ) -> Block:
         choices = training.choices
-        slots, available = _chosen_first(training, task_index)
-        cells = task_index[..., None] * choices.available.shape[-1] + slots  # [P,T,J], into all the cells in a row
-        first_tasks = task_index[:, 0]
+        slots, available = _chosen_first(choices.observations, observed)
+        tasks = choices.observations.task[observed]  # [P,T]
+        cells = tasks[..., None] * choices.available.shape[-1] + slots  # [P,T,J], into all the cells in a row
+        first_tasks = tasks[:, 0]
 
         def on_device(values: np.ndarray, dtype: torch.dtype = dtype) -> Tensor:
             is_float = values.dtype.kind == "f"
@@ -120,19 +162,20 @@ class Panel:
             covariates=on_device(training.covariates[first_tasks]),
             codes=take_cells(choices.codes),
             available=on_device(available).flatten(1, 2),
-            tasks=task_index.shape[1],
+            tasks=tasks.shape[1],
             correction=None if training.correction is None else take_cells(training.correction),
         )
         if training.spec.has_structure:
             batch = batch._replace(
                 attributes=take_cells(choices.attributes, torch.float64),
-                context=on_device(choices.context[task_index], torch.float64),
+                context=on_device(choices.context[tasks], torch.float64),
             )
         return Block(
             batch=batch,
             people=on_device(people),
-            weight=torch.as_tensor(choices.weight[first_tasks] / self.weight_scale, device=self.device),
-            task_index=on_device(task_index),
+            weight=torch.as_tensor(choices.copy_weight[first_tasks] / self.weight_scale * copies, device=self.device),
+            copies=on_device(copies),
+            observations=on_device(observed),
             slots=on_device(slots),
         )
 
@@ -141,14 +184,14 @@ class Panel:
         panel.buckets = [bucket.double() for bucket in self.buckets]
         return panel
 
-    def reweighted(self, by_task: np.ndarray) -> Panel:
-        """Return a panel whose people are weighted also by `by_task` at their first task, rescaled to average 1."""
-        multipliers = torch.as_tensor(by_task / by_task[self.first_tasks].mean(), device=self.device)
-        panel = copy(self)
-        panel.buckets = [
-            bucket._replace(weight=bucket.weight * multipliers[bucket.task_index[:, 0]]) for bucket in self.buckets
-        ]
-        return panel
+    def reweighted(self, by_observation: np.ndarray) -> Panel:
+        """Return a panel whose people are weighted also by the value of their first observation, over its mean."""
+        mean = np.average(by_observation[self.first_observations], weights=self.copies())
+        multipliers = torch.as_tensor(by_observation / mean, device=self.device)
+        weights = [bucket.weight * multipliers[bucket.observations[:, 0]] for bucket in self.buckets]
+        return self._with(
+            [bucket._replace(weight=weight) for bucket, weight in zip(self.buckets, weights, strict=True)]
+        )
 
     def sample(self, choices: int, seed: int) -> Panel:
         """Return random people with about this many choices, or this very panel where that would save little."""
@@ -159,10 +202,25 @@ class Panel:
         highest_lot = lots[self.numbers()].kthvalue(sample_size).values
         sampled = [bucket.take(lots[bucket.people] <= highest_lot) for bucket in self.buckets]
 
-        panel = copy(self)
-        panel.buckets = [bucket for bucket in sampled if len(bucket.people)]
-        panel._take_stock()
-        return panel
+        return self._with([bucket for bucket in sampled if len(bucket.people)])
+
+    def evened(self) -> Panel:
+        """Return a panel in which whoever has more copies than the mean is cut into pieces that have no more.
+
+        That at most doubles its size, and keeps a few large counts from ruling the minibatches that they fall in.
+        """
+        if self.counted_people == self.people:
+            return self
+        most_copies = math.ceil(self.counted_people / self.people)
+        buckets = []
+        for bucket in self.buckets:
+            pieces = (bucket.copies + most_copies - 1) // most_copies  # [P]
+            owner = torch.repeat_interleave(pieces)
+            place = torch.arange(len(owner), device=self.device) - (pieces.cumsum(dim=0) - pieces)[owner]
+            whole = bucket.take(owner)
+            copies = (whole.copies + place) // pieces[owner]  # These sum to the owner's, and differ by at most 1.
+            buckets.append(whole._replace(copies=copies, weight=whole.weight * copies / whole.copies))
+        return self._with(buckets)
 
     def numbers(self) -> Tensor:
         """Return each person's number [P], in the order of the buckets."""
@@ -171,6 +229,10 @@ class Panel:
     def weights(self) -> np.ndarray:
         """Return each person's weight [P], in the order of the buckets."""
         return torch.cat([bucket.weight for bucket in self.buckets]).cpu().numpy()
+
+    def copies(self) -> np.ndarray:
+        """Return how many people each stands for [P], in the order of the buckets."""
+        return torch.cat([bucket.copies for bucket in self.buckets]).cpu().numpy()
 
     def enough_draws(self, for_long_histories: int) -> int:
         """Scale down a number of draws: a person with one choice needs far fewer than one with many."""
@@ -213,14 +275,14 @@ def _padded_tasks(tasks: np.ndarray, starts: np.ndarray, task_counts: np.ndarray
     return np.where(is_real, tasks[places], _PADDING)
 
 
-def _chosen_first(training: Training, task_index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _chosen_first(observations: Observations, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Order each task's slots as chosen, available and unavailable, and drop the last ones where no task needs them.
 
     Return the slots [P,T,J], and whether each is available. Padding offers one alternative, whose probability is 1.
     """
-    available = training.choices.available[task_index]
-    is_chosen = np.arange(available.shape[-1]) == training.chosen[task_index][..., None]
-    is_real = task_index != _PADDING
+    available = observations.available[observed]
+    is_chosen = np.arange(available.shape[-1]) == observations.chosen[observed][..., None]
+    is_real = observed != _PADDING
     available = is_chosen | (available & is_real[..., None])
     offered = available.sum(axis=-1)  # [P,T]
     slots_needed = max(_FEWEST_SLOTS, offered.max())

@@ -26,12 +26,15 @@ class History:
             )
         present_keys = person_keys(choices)
         past_keys = person_keys(self.past)
-        self.people = _people_in_both(present_keys, past_keys)
+        self.people = _people_in_both(present_keys, [past_keys[task] for task in self.past.observations.task])
         position_of = {key: position for position, key in enumerate(self.people)}
         self.of_task = np.array([position_of.get(key, -1) for key in present_keys])
         self._of_past_task = np.array([position_of.get(key, -1) for key in past_keys])
         if engine.manifest.spec.model.has_random_tastes:
             self._check_characteristics(engine, choices)
+            self.past.observations.check_repeats(
+                np.unique_inverse(past_keys).inverse_indices[self.past.observations.task]
+            )
 
     def _check_characteristics(self, engine: Engine, choices: Choices) -> None:
         """Refuse a person whose characteristics vary, since their draws must be the same in every task."""
@@ -49,9 +52,10 @@ class History:
 
     def posteriors(self, engine: Engine) -> list[Posterior]:
         """Return each person's tastes, given their past choices."""
+        of_observation = self._of_past_task[self.past.observations.task]
         by_person = []
         for person, key in enumerate(self.people):
-            posterior = find_posterior(engine, self.past, np.flatnonzero(self._of_past_task == person))
+            posterior = find_posterior(engine, self.past, np.flatnonzero(of_observation == person))
             if np.isnan(posterior.weights).any():
                 raise InputError(
                     "impossible_history", f"The model gives the history of {person_in_words(key)} no chance."

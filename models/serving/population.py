@@ -1,5 +1,6 @@
 """The tasks that a question is about, read with the same checks as the training data."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ from pydantic import Field
 
 from .. import limits
 from ..data.choices import Choices, read_choices
+from ..data.grid import Grid
 from ..data.inputs import Inputs
 from ..data.layouts import lay_out
 from ..data.table import Table
 from ..errors import DOUBTS, InputError, Problem, TooLargeError
 from ..spec.data import Columns, DataSpec
-from ..spec.expressions import Formula
+from ..spec.expressions import Formula, uses_through
 from ..spec.section import Section
 from ..stored.manifest import Notice
 from .engine import Engine
@@ -28,7 +30,10 @@ class Rows(Section):
 
 class Population(Rows):
     weight: Formula | None = None
-    """Left out: the training weight on the training data, and 1 on any other table."""
+    """Left out: the training weight on the training data, and 1 on any other table.
+
+    On the training data, it is multiplied by each task's frequency and total count.
+    """
 
 
 class Selection(Population):
@@ -49,7 +54,7 @@ def read_population(
     data = engine.manifest.spec.data
     table = Table(source, data.variables)
     ids = id_columns(data, table, selection, all_optional=tastes_only)
-    data = data.model_copy(update=ids | _filter_and_weight(data, selection, is_training))
+    data = data.model_copy(update=ids | _filter_and_weight(data, selection, is_training) | _frequency(data, table))
     inputs = engine.inputs
     if tastes_only:
         data = _without_choice_sets(data, table)
@@ -58,6 +63,8 @@ def read_population(
     alternatives = None if inputs.any_alternatives else inputs.alternatives
     with table.problems.together():
         grid = lay_out(table, data, alternatives, with_choices)
+        if is_training and engine.manifest.spec.data.has_repeats:
+            grid = _with_training_frequencies(grid, table, engine.manifest.spec.data)
         return read_choices(grid, inputs)
 
 
@@ -89,6 +96,22 @@ def _filter_and_weight(data: DataSpec, selection: Rows, is_training: bool) -> di
     if is_training and not weight:
         weight = data.weight
     return {"filter": condition, "weight": weight}
+
+
+def _frequency(data: DataSpec, table: Table) -> dict[str, None]:
+    """Drop the spec's frequency where the table has none of its columns, so that each task of a history counts once."""
+    uses = uses_through(data.frequency, data.variables) if data.frequency else []
+    columns = [use.name for use in uses if use.name not in data.variables]
+    return {} if any(map(table.has, columns)) else {"frequency": None}
+
+
+def _with_training_frequencies(grid: Grid, table: Table, data: DataSpec) -> Grid:
+    """Give each task the frequency that it had in the fit, even if the question's filter drops some of its counts."""
+    fitted = lay_out(table, data, known=None, with_choices=True)
+    assert fitted.frequency is not None
+    by_row = np.zeros(len(table))
+    by_row[fitted.tasks.table.rows] = fitted.frequency[fitted.tasks.of_row]
+    return replace(grid, frequency=by_row[grid.tasks.table.rows[grid.tasks.first_row]])
 
 
 def _without_choice_sets(data: DataSpec, table: Table) -> DataSpec:

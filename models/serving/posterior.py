@@ -4,6 +4,7 @@ By Bayes' rule, a draw's weight is proportional to its prior weight times the pr
 past choices. Where that leaves few of the population's draws with any weight, the person gets adapted ones.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +33,9 @@ class Posterior(NamedTuple):
         return _noise(engine, _sample(self.own).scores)
 
 
-def find_posterior(engine: Engine, past: Choices, tasks: np.ndarray) -> Posterior:
-    """`tasks` are one person's, among the past choices."""
-    evidence = _PastChoices(engine, past, tasks)
+def find_posterior(engine: Engine, past: Choices, observed: np.ndarray) -> Posterior:
+    """`observed` are one person's, among the past observations."""
+    evidence = _PastChoices(engine, past, observed)
     dimensions = len(engine.capabilities.noise)
     if not dimensions or effective_draws(evidence.weigh(engine.noise(_PILOT_DRAWS))) >= _ENOUGH_SHARE * _PILOT_DRAWS:
         return Posterior(evidence.weigh(engine.noise(HISTORY_DRAWS)), own=None)
@@ -51,39 +52,50 @@ def effective_draws(weights: np.ndarray) -> float:
 class _PastChoices:
     """One person's choices as the graph sees them, in the terms that importance sampling asks for."""
 
-    def __init__(self, engine: Engine, past: Choices, tasks: np.ndarray) -> None:
-        assert past.grid.chosen is not None
+    def __init__(self, engine: Engine, past: Choices, observed: np.ndarray) -> None:
         self._engine = engine
         self._past = past
-        self._tasks = tasks
-        self._chosen = past.grid.chosen
-        is_rival = np.arange(past.available.shape[1]) != self._chosen[tasks, None]
+        self._observations = past.observations
+        self._observed = observed
+        is_rival = np.arange(past.available.shape[1]) != past.observations.chosen[observed, None]
         self._chosen_first = np.argsort(is_rival, axis=1, kind="stable")  # [T,J]
-        self.available = np.take_along_axis(past.available[tasks], self._chosen_first, axis=1)[None]
+
+    @cached_property
+    def available(self) -> np.ndarray:
+        return self._written_out(self._observations.available[self._observed])
 
     def utilities(self, scores: np.ndarray) -> np.ndarray:
         """Log-probabilities differ from utilities by a constant in each task, which changes no softmax."""
-        noise = _noise(self._engine, scores)
-        (probabilities,) = self._engine.run(("probabilities_by_draw",), self._past, self._tasks, draws=noise)
-        in_order = np.take_along_axis(probabilities, self._chosen_first[..., None], axis=1)
-        return np.log(in_order.clip(min=_LEAST_PROBABILITY))[None]
+        (probabilities,) = self._run(("probabilities_by_draw",), self._observed, _noise(self._engine, scores))
+        return self._written_out(np.log(probabilities.clip(min=_LEAST_PROBABILITY)))
+
+    def _written_out(self, values: np.ndarray) -> np.ndarray:
+        """Turn values [T,J,...] into [1,T,J,...], with the chosen alternative first and a row for every repeat."""
+        in_order = values[np.arange(len(values))[:, None], self._chosen_first]
+        return in_order.repeat(self._observations.frequency[self._observed], axis=0)[None]
+
+    def _run(self, outputs: tuple[str, ...], observed: np.ndarray, noise: np.ndarray) -> list[np.ndarray]:
+        """Run the graph on these observations' tasks. A stage of a ranking offers only what is left."""
+        tasks = self._observations.task[observed]
+        available = self._observations.available[observed]
+        return self._engine.run(outputs, self._past, tasks, available=available, draws=noise)
 
     def posterior(self, draws: ImportanceSample) -> np.ndarray:
         return self.weigh(_noise(self._engine, draws.scores), draws.log_ratios[0])[None]
 
     def weigh(self, noise: np.ndarray, log_ratios: np.ndarray | float = 0) -> np.ndarray:
         """Return the weight [R] of each draw of the noise [S,R]."""
+        observations = self._observations
 
         def work(chunk: np.ndarray) -> list[np.ndarray]:
-            outputs = ("probabilities_by_draw", "log_weights")
-            probabilities, log_weights = self._engine.run(outputs, self._past, chunk, draws=noise)
-            self._engine.check_finite(self._past, chunk, probabilities)
-            of_chosen = probabilities[np.arange(len(chunk)), self._chosen[chunk]]  # [N,R]
+            probabilities, log_weights = self._run(("probabilities_by_draw", "log_weights"), chunk, noise)
+            self._engine.check_finite(self._past, observations.task[chunk], probabilities)
+            of_chosen = probabilities[np.arange(len(chunk)), observations.chosen[chunk]]  # [N,R]
             with np.errstate(divide="ignore"):
-                log_likelihood = np.log(of_chosen).sum(axis=0, keepdims=True)
+                log_likelihood = (observations.frequency[chunk, None] * np.log(of_chosen)).sum(axis=0, keepdims=True)
             return [log_likelihood, log_weights[:1]]
 
-        log_likelihoods, log_priors = joined(work, self._tasks, noise.shape[1])  # Both have a row for each chunk.
+        log_likelihoods, log_priors = joined(work, self._observed, noise.shape[1])  # Both have a row for each chunk.
         with np.errstate(invalid="ignore"):
             return scipy.special.softmax(log_likelihoods.sum(axis=0) + log_priors[0] + log_ratios)
 

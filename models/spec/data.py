@@ -38,7 +38,12 @@ class DataSpec(Section):
     layout: Literal["wide", "long"] = "wide"
     """One row per task, or one row per alternative in a task."""
     choice: str
-    """Wide: the column with the chosen alternative's code. Long: the column that marks the chosen row."""
+    """Wide: the column with the chosen alternative's code. Long: the column that marks the chosen row.
+
+    For ranks or counts, it is the column that holds them or, in a wide table, the attribute.
+    """
+    response: Literal["choice", "rank", "count"] = "choice"
+    """What `choice` holds. The best rank is 1, and an unranked alternative is empty or 0."""
     alternatives: _NamesOrCodes = Field(default={}, max_length=limits.ALTERNATIVES)
     """Name to code, or a list of names that are their own codes. Optional in a long table."""
     availability: Formula | dict[str, Formula] = {}
@@ -52,12 +57,19 @@ class DataSpec(Section):
     cluster: Columns = []
     """A unit larger than the person, such as the household."""
     weight: Formula | None = None
+    frequency: Formula | None = None
+    """Each task stands for this many. Unlike `weight`, it narrows the errors."""
     sampling_correction: Formula | None = None
     """Where alternatives were sampled: added to each utility in fitting only, and not scaled."""
     filter: Formula | None = None
     variables: dict[str, Formula] = Field(default={}, max_length=limits.COEFFICIENTS)
     outside_option: str | None = None
     """A "none" alternative: `*` skips it, and it is added where a long table has no row for it."""
+
+    @property
+    def has_repeats(self) -> bool:
+        """Say whether a task may stand for several."""
+        return self.frequency is not None or self.response == "count"
 
     def attributes_of(self, alternative: str) -> dict[str, str]:
         """Map each attribute that an alternative has to its expression."""
@@ -98,6 +110,11 @@ class DataSpec(Section):
             self.check_alternatives(f"attributes.{name}", expressions)
             if name in self.variables:
                 raise ValueError(f"'{name}' is both an attribute and a variable. Rename one.")
+        if self.response != "choice" and self.attributes.get(self.choice, {}).keys() != self.alternatives.keys():
+            raise ValueError(
+                f"a {self.response} belongs to each alternative, so it needs a long table. Or else let 'choice' name "
+                f"an entry of 'attributes' that gives every alternative's {self.response}."
+            )
 
     def _check_long(self) -> None:
         if not (self.task and self.alternative):

@@ -41,6 +41,8 @@ def check_scale(scale: str, data: DataSpec) -> None:
 def check_nests(nests: dict[str, Nest], parameters: Iterable[str], data: DataSpec) -> None:
     check_tree(nests)
     data.check_alternatives("nests", nested_alternatives(nests))
+    if data.response == "rank":
+        raise ValueError("nests: only a logit's ranking is a sequence of choices, so nests cannot have ranks.")
     if data.sampling_correction:
         raise ValueError("nests: a nest's sum needs all its members, so nests cannot have data.sampling_correction.")
 

@@ -13,13 +13,13 @@ from .prepare import prepare
 
 
 class Check(Record):
-    """The counts are null while there are errors."""
+    """The counts are null while there are errors. A task counts as often as its frequency or its total count says."""
 
     ok: bool
     people: int | None = None
     tasks: int | None = None
     choices: dict[str, int] | None = None
-    """How often each alternative was chosen."""
+    """How often each alternative was chosen, or ranked first."""
     errors: list[Notice] = []
     warnings: list[Notice] = []
 
@@ -30,14 +30,16 @@ def check(table: Any, spec: SpecSource) -> Check:
     except InputError as error:
         return Check(ok=False, errors=Notice.of(error.problems))
     grid = training.choices.grid
-    task_count = len(training.chosen)
-    chosen_alternative = grid.alternative[np.arange(task_count), training.chosen]  # [N]
-    times_chosen = np.bincount(chosen_alternative, minlength=len(grid.names))
+    observations = training.choices.observations
+    first = observations.first_stages()
+    frequency = observations.frequency[first]
+    chosen_alternative = grid.alternative[observations.task[first], observations.chosen[first]]
+    times_chosen = np.bincount(chosen_alternative, weights=frequency, minlength=len(grid.names)).astype(np.int64)
     listed_names = grid.names[: limits.ALTERNATIVES]  # A table may have more, such as a product id in every row.
     return Check(
         ok=True,
-        people=training.person.max() + 1,
-        tasks=task_count,
+        people=training.people.total(observations.frequency),
+        tasks=int(frequency.sum()),
         choices=dict(zip(listed_names, times_chosen.tolist(), strict=False)),
         warnings=Notice.of(training.warnings),
     )

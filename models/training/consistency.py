@@ -26,7 +26,7 @@ def check_people(spec: Spec, choices: Choices, person: np.ndarray, cluster: np.n
             detail = f"{what} varies within {len(people):,} of the people, such as {some(examples)}. {remedy}"
             tasks.table.report("varies_within_person", detail)
 
-    check_constant(choices.weight, "The weight", f"Give each person one weight, or {_FINER_PERSON}.")
+    check_constant(choices.copy_weight, "The weight", f"Give each person one weight, or {_FINER_PERSON}.")
     check_constant(cluster, "The cluster", "If person ids restart in each cluster, list both columns in 'person'.")
     if spec.model.has_random_tastes:
         remedy = f"Tastes are drawn once per person, so use it in an interaction in the utility, or {_FINER_PERSON}."

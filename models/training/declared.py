@@ -40,7 +40,7 @@ def has_pinned_scale(spec: Spec) -> bool:
 
 
 def check_declared_identified(
-    spec: Spec, names: Names, choices: Choices, train: np.ndarray, term_scale: np.ndarray
+    spec: Spec, names: Names, choices: Choices, frequency: np.ndarray, term_scale: np.ndarray
 ) -> None:
     """A parameter that a nest reads has its evidence there, and is not judged here."""
     judged = sorted(set(spec.parameters) - set(spec.fixed) - spec.parameters_in(spec.nest_expressions))
@@ -64,9 +64,7 @@ def check_declared_identified(
         change = scale * within + (moved_scale - scale) * (terms @ coefficients + plus)
         columns.append(change[..., None] / step)
 
-    chosen = choices.grid.chosen
-    assert chosen is not None
-    evidence = gather_evidence(np.concatenate(columns, axis=2), choices.context, choices.available, chosen, train, [])
+    evidence = gather_evidence(np.concatenate(columns, axis=2), choices.context, choices.observations, frequency, [])
     unidentified = np.array(judged)[is_uninformative(evidence.gram)[-len(judged) :]]
     if len(unidentified):
         detail = (

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data.observations import Observations
 from ..errors import InputError, Problem, some
 from ..spec.options.base import Names
 from ..spec.spec import Spec
@@ -57,35 +58,38 @@ def free_shifts(spec: Spec, names: Names) -> dict[str, Shift]:
 def gather_evidence(
     terms: np.ndarray,  # [N,J,K]
     covariates: np.ndarray,  # [N,Z]
-    available: np.ndarray,  # [N,J]
-    chosen: np.ndarray,  # [N]
-    train: np.ndarray,  # The positions of the training tasks.
+    observations: Observations,
+    frequency: np.ndarray,  # [O], in the training part
     shifts: list[Shift],
 ) -> Evidence:
-    """Sum over the training tasks block by block, so that all their differences are never in memory at once."""
+    """Sum over the training choices block by block, so that all their differences are never in memory at once."""
     _, slot_count, term_count = terms.shape
     column_count = term_count + len(shifts)
     shifted_terms = np.array([shift.term for shift in shifts], dtype=int)
     shifting_covariates = np.array([shift.covariate for shift in shifts], dtype=int)
     tasks_per_block = max(_NUMBERS_PER_BLOCK // (slot_count * min(column_count, _MOST_COLUMNS_COUNTED)), 1)
 
+    train = np.flatnonzero(frequency)
     gram = np.zeros((column_count, column_count))
     positives = np.zeros(term_count)
     negatives = np.zeros(term_count)
     for start in range(0, len(train), tasks_per_block):
         block = train[start : start + tasks_per_block]
-        chosen_terms = terms[block, chosen[block]][:, None]  # [n,1,K]
-        differences = chosen_terms - terms[block]  # [n,J,K]
+        tasks = observations.task[block]
+        chosen_terms = terms[tasks, observations.chosen[block]][:, None]  # [n,1,K]
+        differences = chosen_terms - terms[tasks]  # [n,J,K]
         is_real = np.abs(differences) > _ROUNDING_ERROR * np.abs(chosen_terms)
-        differences *= is_real & available[block, :, None]
+        differences *= is_real & observations.available[block, :, None]
+        differences *= np.sqrt(frequency[block, None, None])
 
-        interactions = differences[..., shifted_terms] * covariates[block][:, None, shifting_covariates]
+        interactions = differences[..., shifted_terms] * covariates[tasks][:, None, shifting_covariates]
         columns = np.concatenate([differences, interactions], axis=-1).reshape(-1, column_count)
         gram += columns.T @ columns
 
         signs = np.sign(differences).reshape(-1, term_count)
-        nonzero = np.einsum("nk,nk->k", signs, signs)
-        positives_less_negatives = np.einsum("nk->k", signs)
+        by_row = frequency[block].repeat(slot_count).astype(float)
+        positives_less_negatives = by_row @ signs
+        nonzero = by_row @ np.abs(signs, out=signs)
         positives += (nonzero + positives_less_negatives) / 2
         negatives += (nonzero - positives_less_negatives) / 2
     return Evidence(gram, positives, negatives)

@@ -6,10 +6,10 @@ from difflib import get_close_matches
 import numpy as np
 
 from ..data.choices import Choices
-from ..data.counting import count_distinct
 from ..errors import Problem, some
 from ..spec.options.base import Names
 from ..spec.spec import Spec
+from .units import Units
 
 _FEW_CLUSTERS = 30
 _RARE_ALTERNATIVE_RATIO = 100  # An alternative is rare if another is offered over this many times as often.
@@ -23,7 +23,8 @@ def find_warnings(
     names: Names,
     choices: Choices,
     covariates: np.ndarray,  # [N,Z]
-    cluster: np.ndarray,  # [N]
+    clusters: Units,
+    frequencies: dict[str, np.ndarray],  # [O], in each part
     train: np.ndarray,  # The positions of the training tasks.
 ) -> list[Problem]:
     return [
@@ -32,9 +33,10 @@ def find_warnings(
         *_rare_alternatives(spec, choices),
         *choices.tasks.table.unmatched.values(),
         *_rare_levels(choices),
-        *_split_by_row(choices, cluster, train),
+        *_split_by_row(clusters, frequencies),
         *_constant_characteristics(names, covariates, train),
-        *_few_clusters(spec, cluster, train),
+        *_few_clusters(clusters, frequencies["train"]),
+        *_sampled_rankings(spec),
     ]
 
 
@@ -96,10 +98,12 @@ def _similar_level(level: str, candidates: list[str]) -> str | None:
     return nearest[0] if nearest else None
 
 
-def _split_by_row(choices: Choices, cluster: np.ndarray, train: np.ndarray) -> Iterator[Problem]:
-    not_in_training = np.delete(np.arange(len(choices)), train)
-    held_out = not_in_training[choices.weight[not_in_training] > 0]
-    if np.isin(cluster[held_out], cluster[train]).any():
+def _split_by_row(clusters: Units, frequencies: dict[str, np.ndarray]) -> Iterator[Problem]:
+    if clusters.are_copied:
+        return
+    is_in = {part: clusters.copies(frequency) > 0 for part, frequency in frequencies.items()}
+    is_in_training = is_in.pop("train")
+    if any((is_in_training & is_held_out).any() for is_held_out in is_in.values()):
         detail = "Some people have choices both in and out of training, so held-out scores flatter the model."
         yield Problem("split_by_row", detail)
 
@@ -112,10 +116,19 @@ def _constant_characteristics(names: Names, covariates: np.ndarray, train: np.nd
         yield Problem("constant_characteristic", detail)
 
 
-def _few_clusters(spec: Spec, cluster: np.ndarray, train: np.ndarray) -> Iterator[Problem]:
-    if not spec.data.person and not spec.data.cluster:
+def _few_clusters(clusters: Units, frequency: np.ndarray) -> Iterator[Problem]:
+    if clusters.are_copied:
         return
-    cluster_count = count_distinct(cluster[train])
+    cluster_count = clusters.total(frequency)
     if cluster_count < _FEW_CLUSTERS:
         detail = f"With only {cluster_count} people or clusters, clustered standard errors are too small."
         yield Problem("few_clusters", detail)
+
+
+def _sampled_rankings(spec: Spec) -> Iterator[Problem]:
+    if spec.data.response == "rank" and spec.data.sampling_correction:
+        detail = (
+            "data.sampling_correction is added at every stage of a ranking. If the sample was made to hold the ranked "
+            "alternatives, that is exact only for the last stage, so keep many more alternatives than were ranked."
+        )
+        yield Problem("sampled_rankings", detail)

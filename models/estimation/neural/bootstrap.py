@@ -42,12 +42,14 @@ def bootstrap(
         return None, parameters
 
     random = np.random.default_rng([training.spec.estimation.seed, REPLICATE_STREAM])
+    clusters = training.clusters
+    copies = np.maximum(clusters.copies(training.frequencies["train"]), 1)
     vectors = []
     estimates = []
     for number in range(1, count + 1):
         progress.next_round(f"bootstrap {number} of {count}")
-        cluster_weights = random.exponential(size=training.cluster.max() + 1)
-        reweighted = panels["train"].reweighted(cluster_weights[training.cluster])
+        cluster_weights = random.gamma(copies) / copies  # The mean of an exponential weight for each copy.
+        reweighted = panels["train"].reweighted(cluster_weights[clusters.number])
         model = new_model()
         train(model, training, panels | {"train": reweighted}, progress)
         vectors.append(torch.nn.utils.parameters_to_vector(model.parameters()).detach().numpy())

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ...errors import FitError
 from ...kernel.panel import Panel
 from ...stored.manifest import CurvePoint
+from ...summaries.sums import squared_deviations
 from ..choice_model import ChoiceModel
 from .training_draws import TrainingDraws
 
@@ -35,15 +36,16 @@ def take_checkpoint(
     validation_loss = None
     if validation is not None:
         by_person = draws.validate(validation)
-        validation_loss = -by_person.sum() / validation.task_count
+        validation_loss = -by_person.sum() / validation.counted_choices
     losses = CurvePoint(step=step, train=torch.stack(recent_losses).nanmean().item(), validation=validation_loss)
     return Checkpoint(losses, by_person, deepcopy(dict(learner.named_parameters())))
 
 
-def choose_checkpoint(checkpoints: list[Checkpoint]) -> Checkpoint:
+def choose_checkpoint(checkpoints: list[Checkpoint], copies: np.ndarray) -> Checkpoint:
     """Choose the last one that the validation people do not clearly find worse than the best.
 
     An early checkpoint can win by luck, and it misses the detail that only a low learning rate brings out.
+    `copies` [P] says how many people each of them stands for.
     """
     if not checkpoints:
         raise FitError("not_finite", "Training diverged. Lower model.learning_rate, or check for extreme values.")
@@ -51,7 +53,7 @@ def choose_checkpoint(checkpoints: list[Checkpoint]) -> Checkpoint:
     most_shortfall = _MOST_SHORTFALL * abs(best.log_likelihoods.sum())
     for checkpoint in reversed(checkpoints):
         shortfalls = best.log_likelihoods - checkpoint.log_likelihoods
-        within_chance = _CLEARLY_WORSE * shortfalls.std() * math.sqrt(len(shortfalls))
+        within_chance = _CLEARLY_WORSE * math.sqrt(squared_deviations(shortfalls, copies))
         if shortfalls.sum() <= min(within_chance, most_shortfall):
             return checkpoint
     return best

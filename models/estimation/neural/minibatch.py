@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,7 +23,7 @@ from .adam import Adam
 from .early_stopping import Checkpoint, choose_checkpoint, take_checkpoint
 from .training_draws import TrainingDraws
 
-# The size of a batch and the number of steps both grow with the square root of the number of choices.
+# The size of a batch and the number of steps both grow with the square root of the number of distinct choices.
 _BATCH_GROWTH = 8
 _FEWEST_BATCH_CHOICES = 512
 _MOST_BATCH_CHOICES = 8192
@@ -46,7 +47,8 @@ def train(
     learner = deepcopy(model).to(panels["train"].device, torch.float32).train()
     draws = TrainingDraws(learner, training.spec, panels)
     checkpoints = _descend(learner, training, panels, draws, progress)
-    kept = choose_checkpoint(checkpoints)
+    copies = panels["validation"].copies() if "validation" in panels else np.ones(1)
+    kept = choose_checkpoint(checkpoints, copies)
     model.load_state_dict(kept.parameters, strict=False)
 
     parameters = {
@@ -78,10 +80,10 @@ def _descend(
     """Take every step of gradient descent, and return the checkpoints whose losses are finite."""
     options = training.spec.model
     assert isinstance(options, NeuralOptions)
-    panel = panels["train"]
+    panel = panels["train"].evened()
     steps = options.steps or _default_steps(panel)
     people_per_batch = _people_per_batch(panel)
-    choices_per_batch = people_per_batch * panel.task_count / panel.people
+    choices_per_batch = people_per_batch * panel.counted_choices / panel.people
     penalised = learner.family.penalised()
     optimiser = Adam(learner.parameters())
 
@@ -97,7 +99,7 @@ def _descend(
         recent_losses.append(loss.detach())
 
         penalty_strength = min(step / steps / _PENALTY_WARM_UP, 1)
-        _add_penalty_gradients(penalised, options, scale=penalty_strength / panel.task_count)
+        _add_penalty_gradients(penalised, options, scale=penalty_strength / panel.counted_choices)
         gradient_norm = torch.nn.utils.clip_grad_norm_(learner.parameters(), _LONGEST_GRADIENT, foreach=True)
         learning_rate = options.learning_rate * _one_cycle(step / (steps + 1))
         skip = ~gradient_norm.isfinite()

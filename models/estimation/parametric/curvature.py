@@ -72,9 +72,8 @@ def first_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
     information = likelihood.information(values)
     if information is None:
         information = np.zeros((len(values), len(values)))
-        for _, scores in likelihood.scores(values):
-            finite_scores = _finite_or_zero(scores)
-            information += finite_scores.T @ finite_scores
+        for people in likelihood.scores(values):
+            information += people._replace(scores=_finite_or_zero(people.scores)).outer_products()
     return Point(values, np.nan, _guess_sqrt_covariance(information, likelihood.units, _FIRST_RIDGE))
 
 
@@ -89,7 +88,8 @@ def carry_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
         sqrt_covariance = point.sqrt_covariance
     else:
         sqrt_covariance = _guess_sqrt_covariance(information, stage.units, _LATER_RIDGE)
-    return point._replace(sqrt_covariance=sqrt_covariance * np.sqrt(share_of_data))
+    share_of_choices = stage.panel.counted_choices / following.panel.counted_choices
+    return point._replace(sqrt_covariance=sqrt_covariance * np.sqrt(share_of_choices))
 
 
 def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
@@ -194,8 +194,12 @@ def _differenced_information(likelihood: Likelihood, values: np.ndarray, sqrt_co
 
 
 def _difference_steps(likelihood: Likelihood, directions: np.ndarray) -> np.ndarray:
-    """Shorten columns that are each one standard error long to the steps of finite differences."""
-    steps = directions * _ACCURACY[likelihood.precision].difference
+    """Shorten columns that are each one standard error long to the steps of finite differences.
+
+    Copies narrow the errors but average out no rounding, so the steps are as long as they would be without them.
+    """
+    mean_copies = likelihood.panel.counted_people / likelihood.panel.people
+    steps = directions * (_ACCURACY[likelihood.precision].difference * np.sqrt(mean_copies))
     lengths = np.abs(steps / likelihood.units[:, None]).max(axis=0, initial=0)
     return steps / np.maximum(1, lengths / _LONGEST_DIFFERENCE)
 

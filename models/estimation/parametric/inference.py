@@ -98,17 +98,17 @@ def _with_derived(parameters: Theta, theta: np.ndarray) -> tuple[dict[str, float
 
 def _covariances(likelihood: Likelihood, optimum: Optimum, training: Training) -> dict[str, np.ndarray]:
     """Return the inverse Hessian, and sandwiches of it round the scores of independent units and of clusters."""
-    data = training.spec.data
-    has_clusters = bool(data.person or data.cluster) and np.ptp(training.cluster[training.parts["train"]]) > 0
-    cluster_count = training.cluster.max() + 1 if has_clusters else 0
+    clusters = training.clusters
+    has_clusters = not clusters.are_copied and clusters.total(training.frequencies["train"]) > 1
+    cluster_count = clusters.number.max() + 1 if has_clusters else 0
 
     bread = optimum.curvature.covariance
     meat = np.zeros_like(bread)
     cluster_scores = np.zeros((cluster_count, len(bread)))
-    for first_tasks, scores in likelihood.scores(optimum.values):
-        meat += scores.T @ scores
+    for people in likelihood.scores(optimum.values):
+        meat += people.outer_products()
         if has_clusters:
-            np.add.at(cluster_scores, training.cluster[first_tasks], scores)
+            np.add.at(cluster_scores, clusters.number[people.first_observations], people.scores)
 
     covariances = {"classical": bread, "robust": bread @ meat @ bread}
     if has_clusters:

@@ -14,7 +14,7 @@ from ...spec.estimation import DrawType
 from ..adapted.placement import Placement, can_adapt
 from ..adapted.searching import place_for_search
 from ..choice_model import BlockDraws, ChoiceModel
-from .likelihood import Evaluation, Likelihood
+from .likelihood import Evaluation, Likelihood, PersonScores
 
 _SIMULATED = torch.float32  # Simulation error dwarfs float32's rounding. Without simulation, float64 costs little.
 _MOST_KEPT_NOISE = 2**25  # With more numbers than this, noise is made again at each pass over the data.
@@ -23,7 +23,6 @@ _MOST_KEPT_NOISE = 2**25  # With more numbers than this, noise is made again at 
 class Contributions(NamedTuple):
     """What each person of a block adds to the log-likelihood and to its gradient."""
 
-    first_tasks: np.ndarray  # [P]
     log_likelihoods: np.ndarray  # [P], without the weights
     scores: np.ndarray  # [P,D], with the weights
 
@@ -92,8 +91,9 @@ class KernelLikelihood(Likelihood):
         by_block = [self._by_person(block, draws, theta) for block, draws in self._blocks_with_draws()]
         return torch.cat(by_block).cpu().numpy()
 
-    def scores(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return ((people.first_tasks, people.scores) for people in self.contributions(values))
+    def scores(self, values: np.ndarray) -> Iterator[PersonScores]:
+        for block, people in zip(self._blocks, self.contributions(values), strict=True):
+            yield PersonScores(block.observations[:, 0].cpu().numpy(), people.scores, block.copies.cpu().numpy())
 
     def contributions(self, values: np.ndarray) -> Iterator[Contributions]:
         """Each person gets a copy of `theta`, so one backward pass gives each of them a gradient of their own."""
@@ -102,7 +102,6 @@ class KernelLikelihood(Likelihood):
             copies = theta.repeat(len(block.people), 1).requires_grad_()
             by_person = self._by_person(block, draws, copies)
             yield Contributions(
-                first_tasks=block.task_index[:, 0].cpu().numpy(),
                 log_likelihoods=by_person.detach().cpu().numpy(),
                 scores=self._gradients(by_person @ block.weight, copies),
             )

@@ -18,6 +18,17 @@ class Evaluation(NamedTuple):
     gradient: np.ndarray  # [D]
 
 
+class PersonScores(NamedTuple):
+    first_observations: np.ndarray  # [P]
+    scores: np.ndarray  # [P,D], with the weights, and summed over each person's copies
+    copies: np.ndarray  # [P]
+
+    def outer_products(self) -> np.ndarray:
+        """Sum the outer product [D,D] of each copy's own score."""
+        scaled = self.scores / np.sqrt(self.copies)[:, None]
+        return scaled.T @ scaled
+
+
 class Likelihood:
     """A subclass supplies `_evaluate` and `scores`, and `information` if that has a closed form."""
 
@@ -64,8 +75,8 @@ class Likelihood:
         """Return minus the Hessian [D,D], or None if it has no closed form."""
         return None
 
-    def scores(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield, for each block, its people's first tasks [P] and weighted gradients of the log-likelihood [P,D]."""
+    def scores(self, values: np.ndarray) -> Iterator[PersonScores]:
+        """Yield, for each block, its people's gradients of the log-likelihood."""
         raise NotImplementedError
 
     def _evaluate(self, values: np.ndarray) -> Evaluation:

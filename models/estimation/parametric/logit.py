@@ -19,14 +19,15 @@ from torch import Tensor
 from ...families.parametric import ParametricFamily
 from ...kernel.panel import Block, Panel
 from ..choice_model import ChoiceModel
-from .likelihood import Evaluation, Likelihood
+from .likelihood import Evaluation, Likelihood, PersonScores
 
 
 class _Tasks(NamedTuple):
     gaps: Tensor  # [D,J-1,N], the x above
     mask: Tensor  # [J-1,N], -inf where a rival is unavailable, and else what no coefficient multiplies
     weight: Tensor  # [N]
-    first_tasks: np.ndarray  # [P], each person's first task
+    first_observations: np.ndarray  # [P]
+    copies: np.ndarray  # [P]
 
 
 class LogitLikelihood(Likelihood):
@@ -37,7 +38,7 @@ class LogitLikelihood(Likelihood):
         self._blocks = [self._arrange(model, block.double()) for block in blocks]
 
     def _arrange(self, model: ChoiceModel, block: Block) -> _Tasks:
-        task_count = block.task_index.numel()
+        task_count = block.observations.numel()
         regressors = self.family.regressors(block.batch)
         linked = model.linked(block.batch, base=regressors.new_zeros(regressors.shape[:2]), loadings=regressors)
         regressors = linked.loadings.flatten(0, 1)  # [N,J,D]
@@ -47,7 +48,8 @@ class LogitLikelihood(Likelihood):
             gaps=(regressors[:, 1:] - regressors[:, :1]).permute(2, 1, 0).contiguous(),
             mask=torch.where(available[:, 1:], offsets[:, 1:] - offsets[:, :1], -torch.inf).T.contiguous(),
             weight=block.weight.repeat_interleave(block.batch.tasks),
-            first_tasks=block.task_index[:, 0].cpu().numpy(),
+            first_observations=block.observations[:, 0].cpu().numpy(),
+            copies=block.copies.cpu().numpy(),
         )
 
     def _evaluate(self, values: np.ndarray) -> Evaluation:
@@ -72,13 +74,13 @@ class LogitLikelihood(Likelihood):
             information += second_moments - (means * tasks.weight) @ means.T
         return information.cpu().numpy()[np.ix_(self.free, self.free)]
 
-    def scores(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def scores(self, values: np.ndarray) -> Iterator[PersonScores]:
         theta = self._begin_pass(values)
         for tasks in self._blocks:
             _, probabilities = _probabilities(tasks, theta)
             by_task = (tasks.gaps * probabilities.mul_(tasks.weight)).sum(dim=1)  # [D,N]
-            by_person = by_task.unflatten(1, (len(tasks.first_tasks), -1)).sum(dim=2)  # [D,P]
-            yield tasks.first_tasks, -by_person.cpu().numpy()[self.free].T
+            by_person = by_task.unflatten(1, (len(tasks.copies), -1)).sum(dim=2)  # [D,P]
+            yield PersonScores(tasks.first_observations, -by_person.cpu().numpy()[self.free].T, tasks.copies)
 
 
 def _probabilities(tasks: _Tasks, theta: Tensor) -> tuple[Tensor, Tensor]:

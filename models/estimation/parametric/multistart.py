@@ -66,8 +66,8 @@ def _needs_perturbed_starts(likelihood: Likelihood, training: Training) -> bool:
         return False
     if not likelihood.family.noise_kinds or not likelihood.free.any():
         return False
-    longest_history = np.bincount(training.person[training.parts["train"]]).max()
-    return bool(longest_history > _LONG_HISTORY)
+    longest_history = max(bucket.batch.tasks for bucket in likelihood.panel.buckets)
+    return longest_history > _LONG_HISTORY
 
 
 def _follow(stages: list[Likelihood], start: dict[str, float], earlier_paths: list[_Path]) -> _Path:

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ...data.counting import count_distinct
 from ...stored.manifest import Uncertainty
 from ...training.prepare import Training
 from ..outcome import REPLICATE_STREAM, Outcome, Replicates
@@ -48,7 +47,7 @@ def asymptotic_replicates(likelihood: Likelihood, training: Training, outcome: O
 
     degrees_of_freedom = _EXACT_DEGREES_OF_FREEDOM if is_exact else pairs
     if covariance.cluster:
-        clusters = count_distinct(training.cluster[training.parts["train"]])
+        clusters = training.clusters.total(training.frequencies["train"])
         degrees_of_freedom = min(degrees_of_freedom, clusters - 1)
     uncertainty = Uncertainty(method="asymptotic", replicates=len(vectors), degrees_of_freedom=degrees_of_freedom)
     return Replicates(vectors, uncertainty)

@@ -33,7 +33,7 @@ def local_maximum(likelihood: Likelihood, start: Point) -> Point:
 
 def _search_and_adapt(likelihood: Likelihood, point: Point, tolerance: float, iterations: int) -> Point:
     """Adapted draws serve only near where they were placed, so place them again until little is gained."""
-    little = 1 + _LITTLE_GAIN * likelihood.panel.people
+    little = 1 + _LITTLE_GAIN * likelihood.panel.counted_people
     best_at_placing = -np.inf
     stalls = 0
     for _ in range(0, iterations, _ITERATIONS_PER_PLACING):
