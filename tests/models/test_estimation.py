@@ -45,7 +45,7 @@ def on_draws(kind, model, panel):
 
 
 def all_scores(likelihood, values):
-    tasks, scores = map(np.concatenate, zip(*likelihood.scores(values), strict=True))
+    tasks, scores, _ = map(np.concatenate, zip(*likelihood.scores(values), strict=True))
     return scores[np.argsort(tasks)]
 
 

@@ -1,6 +1,5 @@
 """What queries need to know about a fitted family. It is stored, so that no request changes it."""
 
-from ...data.counting import count_distinct
 from ...errors import Problem
 from ...families.base import Family
 from ...stored.manifest import Capabilities
@@ -40,8 +39,8 @@ def link_name(training: Training) -> str:
 def shape_warnings(family: Family, training: Training) -> list[Problem]:
     if not family.learns_shape:
         return []
-    person = training.person[training.parts["train"]]
-    tasks_per_person = len(person) / count_distinct(person)
+    frequency = training.frequencies["train"]
+    tasks_per_person = frequency.sum() / training.people.total(frequency)
     if tasks_per_person >= _TASKS_FOR_SHAPE:
         return []
     detail = (
