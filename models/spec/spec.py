@@ -158,6 +158,8 @@ class Spec(Section):
         for use in self.uses(target):
             if use.kind == "empty":
                 raise ValueError(f"utilities.{target}: empty() belongs in a filter or an availability condition.")
+            if self.data.response != "choice" and use.name == self.data.choice:
+                raise ValueError(f"utilities.{target}: a utility cannot read the {self.data.response} '{use.name}'.")
             if use.name in self.data.attributes:
                 self._check_attribute(target, use.name)
             else:
