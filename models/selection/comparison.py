@@ -39,6 +39,7 @@ class Assessment(Record):
 class Scored(Record):
     assessment: Assessment
     by_cluster: list[float]  # The test log-likelihood of each cluster.
+    copies: list[int] = []  # How many clusters each stands for. A result from before frequencies has none.
 
 
 class Flag(Record):
@@ -75,12 +76,13 @@ def combine(candidates: Candidates, results: dict[str, Scored], failures: dict[s
     if baseline in failures:
         raise FitError("baseline_failed", f"The baseline '{baseline}' failed: {failures[baseline]}")
     log_likelihoods = {label: np.array(result.by_cluster) for label, result in results.items()}
-    if len(log_likelihoods[baseline]) < 2:
+    copies = np.array(results[baseline].copies or np.ones(len(log_likelihoods[baseline])))
+    if copies.sum() < 2:
         raise FitError("empty_split", "A comparison needs at least two test people or clusters.")
 
     models = {}
     for label, result in results.items():
-        gain = paired(log_likelihoods[label] - log_likelihoods[baseline])
+        gain = paired(log_likelihoods[label] - log_likelihoods[baseline], copies)
         models[label] = result.assessment.model_copy(update={"against_baseline": gain})
 
     has_ladder = not candidates.models and all(label in results for label in LADDER.values())
@@ -90,7 +92,7 @@ def combine(candidates: Candidates, results: dict[str, Scored], failures: dict[s
         best=max(log_likelihoods, key=lambda label: log_likelihoods[label].sum()),
         models=models,
         failures=failures,
-        decomposition=decompose(log_likelihoods) if has_ladder else None,
+        decomposition=decompose(log_likelihoods, copies) if has_ladder else None,
         flags=[flag for flag in flags if flag is not None],
     )
 

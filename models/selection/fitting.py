@@ -34,7 +34,7 @@ def validation_loss(table: Any, spec: Spec, on_progress: Listener | None = None)
 
 def assess(table: Any, spec: Spec, focus: Focus, on_progress: Listener | None = None) -> Scored:
     """Fit one model of a comparison, and gather the figures that are set beside the others'."""
-    model, by_cluster = fit_with_scores(table, spec, on_progress)
+    model, by_cluster, copies = fit_with_scores(table, spec, on_progress)
     manifest = model.manifest
     attributes = list(manifest.capabilities.sensitivities)
     uncertainty = manifest.uncertainty is not None
@@ -56,7 +56,7 @@ def assess(table: Any, spec: Spec, focus: Focus, on_progress: Listener | None = 
         figures=figures,
         vot_histogram=vot_histogram,
     )
-    return Scored(assessment=assessment, by_cluster=by_cluster["test"].tolist())
+    return Scored(assessment=assessment, by_cluster=by_cluster["test"].tolist(), copies=copies["test"].tolist())
 
 
 def _vot_figures(vot: Spread) -> dict[str, Figure]:

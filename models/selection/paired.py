@@ -5,6 +5,7 @@ import scipy
 
 from ..stored.manifest import Record
 from ..summaries.intervals import LEVEL
+from ..summaries.sums import squared_deviations
 
 
 class Difference(Record):
@@ -13,10 +14,13 @@ class Difference(Record):
     """90%, from how the difference varies between the test people or clusters."""
 
 
-def paired(by_cluster: np.ndarray) -> Difference:
-    """Sum the clusters' differences in log-likelihood, with Student's t interval for a sum of independent terms."""
-    clusters = len(by_cluster)
+def paired(by_cluster: np.ndarray, copies: np.ndarray) -> Difference:
+    """Sum the clusters' differences in log-likelihood, with Student's t interval for a sum of independent terms.
+
+    `copies` says how many clusters each stands for.
+    """
+    clusters = copies.sum()
     total = float(by_cluster.sum())
     t_quantile = scipy.special.stdtrit(clusters - 1, (1 + LEVEL) / 2)
-    half_width = t_quantile * by_cluster.std(ddof=1) * np.sqrt(clusters)
+    half_width = t_quantile * np.sqrt(squared_deviations(by_cluster, copies) * clusters / (clusters - 1))
     return Difference(estimate=total, interval=(total - half_width, total + half_width))
