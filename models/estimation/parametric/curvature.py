@@ -105,7 +105,7 @@ def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
         if distance < tolerance:
             break
         trial = likelihood(values + step)
-        is_no_worse = trial.log_likelihood > current.log_likelihood - _MOST_NEWTON_LOSS
+        is_no_worse = trial.log_likelihood > current.log_likelihood - max(_MOST_NEWTON_LOSS, likelihood.rounding)
         if not (is_no_worse and _squared_distance(trial.gradient, curvature) < distance**2):
             break
         values = values + step

@@ -12,6 +12,8 @@ from ...kernel.panel import Panel
 from ..choice_model import ChoiceModel
 from .theta import Theta
 
+_ROUNDING_STEPS = 10  # One person's log-likelihood may be off by about this many times the machine epsilon.
+
 
 class Evaluation(NamedTuple):
     log_likelihood: float
@@ -55,6 +57,11 @@ class Likelihood:
             self._last_evaluation = self._evaluate(values)
             self._last_values = values.copy()
         return self._last_evaluation
+
+    @property
+    def rounding(self) -> float:
+        """Return a change in the log-likelihood that rounding can make. Large counts multiply it."""
+        return _ROUNDING_STEPS * torch.finfo(self.precision).eps * float(np.linalg.norm(self.panel.weights()))
 
     def theta(self, values: np.ndarray) -> np.ndarray:
         theta = self.parameters.fixed_values.copy()

@@ -82,7 +82,7 @@ def _conclude(likelihood: Likelihood, optimum: Optimum, ends: list[Point], train
         converged=optimum.is_converged(likelihood),
         distance_to_optimum=optimum.distance,
         starts=len(ends),
-        starts_at_best=sum(end.log_likelihood > highest - _AT_BEST for end in ends),
+        starts_at_best=sum(end.log_likelihood > highest - max(_AT_BEST, likelihood.rounding) for end in ends),
     )
     undetermined = np.array(likelihood.parameters.free_names)[optimum.curvature.undetermined].tolist()
     return Outcome(
