@@ -12,10 +12,23 @@ from ...kernel.panel import Panel
 from ..choice_model import ChoiceModel
 from .theta import Theta
 
+_ROUNDING_STEPS = 10  # One person's log-likelihood may be off by about this many times the machine epsilon.
+
 
 class Evaluation(NamedTuple):
     log_likelihood: float
     gradient: np.ndarray  # [D]
+
+
+class PersonScores(NamedTuple):
+    first_observations: np.ndarray  # [P]
+    scores: np.ndarray  # [P,D], with the weights, and summed over each person's copies
+    copies: np.ndarray  # [P]
+
+    def outer_products(self) -> np.ndarray:
+        """Sum the outer product [D,D] of each copy's own score."""
+        scaled = self.scores / np.sqrt(self.copies)[:, None]
+        return scaled.T @ scaled
 
 
 class Likelihood:
@@ -45,6 +58,11 @@ class Likelihood:
             self._last_values = values.copy()
         return self._last_evaluation
 
+    @property
+    def rounding(self) -> float:
+        """Return a change in the log-likelihood that rounding can make. Large counts multiply it."""
+        return _ROUNDING_STEPS * torch.finfo(self.precision).eps * float(np.linalg.norm(self.panel.weights()))
+
     def theta(self, values: np.ndarray) -> np.ndarray:
         theta = self.parameters.fixed_values.copy()
         theta[self.free] = values
@@ -64,8 +82,8 @@ class Likelihood:
         """Return minus the Hessian [D,D], or None if it has no closed form."""
         return None
 
-    def scores(self, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield, for each block, its people's first tasks [P] and weighted gradients of the log-likelihood [P,D]."""
+    def scores(self, values: np.ndarray) -> Iterator[PersonScores]:
+        """Yield, for each block, its people's gradients of the log-likelihood."""
         raise NotImplementedError
 
     def _evaluate(self, values: np.ndarray) -> Evaluation:
