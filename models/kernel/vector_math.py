@@ -1,7 +1,4 @@
-"""Two functions for compiled loops. A call to the C library would keep a loop from using vector instructions.
-
-Numba's cache notices a change to `compiled.py`, but not one to this file alone.
-"""
+"""Functions for compiled loops. A call to the C library would keep a loop from using vector instructions."""
 
 # Numba compiles these functions itself, and requires an implementation to have its overload's exact signature.
 # ruff: noqa: ANN001, ANN202
