@@ -65,7 +65,7 @@ def test_value_and_gradients_match_autograd(place, precision, rounding, case, in
     leaves = [tensor for tensor in tensors if tensor is not None]
     with pytest.MonkeyPatch.context() as patch:
         if in_pieces and kernel is compiled.evaluate:
-            patch.setattr(compiled, "_FEWEST_PER_THREAD", 1)
+            patch.setattr("tastemix.models.kernel.threads._FEWEST_PER_THREAD", 1)
             patch.setattr(torch, "get_num_threads", lambda: 3)
         elif in_pieces:
             patch.setattr(fused_kernel(), "_TILE", 64)
