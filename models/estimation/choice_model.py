@@ -9,15 +9,17 @@ from torch import Tensor, nn
 from ..families.base import Family
 from ..families.parts.utility import Utility
 from ..kernel.gpu import kernel_for
-from ..kernel.interface import Kernel
 from ..kernel.likelihood import panel_log_likelihood
+from ..kernel.nested_likelihood import nested_log_likelihood
 from ..kernel.panel import Batch
 from ..kernel.plain import plain_log_likelihood
 from ..links.base import Link
+from ..links.nested import Nested
 from .structure.module import Setting, Structure, TaskInputs
 
 _PLAIN_COPIES = 4  # Autograd keeps about this many numbers for each simulated utility.
 _NESTED_COPIES = 12  # And this many for each leaf of a nest.
+_NUMBERS_PER_LEAF = 4  # With a kernel, a leaf takes about this many numbers for all its draws together.
 
 
 class BlockDraws(Protocol):
@@ -74,9 +76,12 @@ class ChoiceModel[F: Family](nn.Module):
     def log_likelihood(self, batch: Batch, utility: Utility, precision: torch.dtype) -> Tensor:
         link, base, loadings, available = self.linked(batch, utility.base, utility.loadings)
         inputs = (base, loadings, utility.factors, utility.log_weights, available)
-        kernel = self._kernel(utility.factors.shape[2], base.device)
-        if kernel is None:
+        if not self._has_kernel(utility.factors.shape[2], base.device):
             return plain_log_likelihood(link, *inputs).double()
+        if isinstance(link, Nested):
+            return nested_log_likelihood(link, *inputs, precision)
+        kernel = kernel_for(base.device)
+        assert kernel is not None
         return panel_log_likelihood(kernel, *inputs, precision)
 
     def adjusted_utilities(self, batch: Batch, utility: Utility) -> Tensor:
@@ -88,19 +93,31 @@ class ChoiceModel[F: Family](nn.Module):
         utilities = (loadings.flatten(1, 2).to(precision) @ utility.factors).add_(
             base.flatten(1)[..., None].to(precision)
         )
-        return link.adjusted(_by_task(utilities, batch)).reshape(*base.shape, -1)
+        by_task = _by_task(utilities, batch)
+        if isinstance(link, Nested) and not torch.is_grad_enabled() and self._has_kernel(by_task.shape[2], base.device):
+            from ..kernel.compiled_adjusted import adjust  # Numba is slow to load, and one draw does not need it.
+
+            adjusted = adjust(link, by_task, available.flatten(0, 1))
+        else:
+            adjusted = link.adjusted(by_task)
+        return adjusted.reshape(*base.shape, -1)
 
     def numbers_per_cell(self, draws: int, device: torch.device) -> int:
         """Estimate how many numbers the likelihood holds for each alternative of a task, beyond its terms."""
-        if self._kernel(draws, device) is not None:
-            return self.family.numbers_per_cell
         nests = self.structure.nests
-        copies = _PLAIN_COPIES if nests is None else _NESTED_COPIES * nests.leaf_nests.shape[1]
+        leaves = 0 if nests is None else nests.leaf_nests.shape[1]
+        if self._has_kernel(draws, device):
+            return self.family.numbers_per_cell + _NUMBERS_PER_LEAF * leaves
+        copies = _PLAIN_COPIES if nests is None else _NESTED_COPIES * leaves
         return self.family.numbers_per_cell + copies * draws
 
-    def _kernel(self, draws: int, device: torch.device) -> Kernel | None:
-        """Only the logit has kernels, and with a single draw they save nothing."""
-        return kernel_for(device) if self.structure.nests is None and draws > 1 else None
+    def _has_kernel(self, draws: int, device: torch.device) -> bool:
+        """With a single draw a kernel saves nothing. Nests have one only on a CPU."""
+        if draws == 1:
+            return False
+        if self.structure.nests is not None:
+            return device.type == "cpu"
+        return kernel_for(device) is not None
 
 
 def _by_task(values: Tensor, batch: Batch) -> Tensor:

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numba
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
+
 inlined = numba.njit(inline="always")
+
+# A step is compiled apart, which is quicker than inlining a long kernel whole. Only compiled code can call it, and it
+# may make no array, since it counts no references.
+step = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)
 
 
 def cached(function: Callable) -> Callable:
@@ -16,11 +22,10 @@ def cached(function: Callable) -> Callable:
     gets a checksum of every file that the function may call into.
     """
     function.__qualname__ += f"_{_checksum():08x}"
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
     try:
-        return numba.njit(function, cache=True, **options)
+        return numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # Neither folder can be written, so each process compiles for itself.
-        return numba.njit(function, **options)
+        return numba.njit(function, **_OPTIONS)
 
 
 def _checksum() -> int:

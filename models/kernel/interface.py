@@ -21,4 +21,18 @@ class Results(NamedTuple):
     by_weights: Tensor | None  # [P,R], the derivative, which is the posterior weight of each draw
 
 
+class Nesting(NamedTuple):
+    """What a kernel for nests is given besides, and two more derivatives, to which it adds.
+
+    There are C nests, and L leaves for each alternative. In place of T there is 1 where a person's tasks are alike.
+    """
+
+    parents: Tensor  # [C]; a parent comes before its children
+    nests: Tensor  # [P,T,J,L], each leaf's nest
+    log_allocations: Tensor  # [P,T,J,L]
+    lambdas: Tensor  # [P,T,C]
+    by_allocations: Tensor | None  # [P,T,J,L], the derivative by the log-allocations
+    by_lambdas: Tensor | None  # [P,T,C]
+
+
 Kernel = Callable[[Tensor, Tensor, Tensor | None, Results], None]

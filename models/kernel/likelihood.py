@@ -27,11 +27,13 @@ def panel_log_likelihood(
     precision: torch.dtype,
 ) -> Tensor:
     """Return each person's log-likelihood, [P], in float64. The large blocks are held in `precision`."""
-    people = len(base)
-    factors = factors.expand(people, -1, -1)
-    if log_weights is not None:
-        log_weights = log_weights.expand(people, -1)
-    return _LogLikelihood.apply(base, loadings, factors, log_weights, available, kernel, precision)
+    draws = for_each_person(len(base), factors, log_weights)
+    return LogLikelihood.apply(base, loadings, *draws, available, kernel, precision)
+
+
+def for_each_person(people: int, factors: Tensor, log_weights: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Give everybody a row. Autograd then adds up the derivatives of those who share one."""
+    return factors.expand(people, -1, -1), None if log_weights is None else log_weights.expand(people, -1)
 
 
 def _gaps(base: Tensor, loadings: Tensor, available: Tensor, precision: torch.dtype) -> Tensor:
@@ -49,7 +51,7 @@ def _by_alternative(by_gaps: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.cat([-by_gaps.sum(dim=2, keepdim=True), by_gaps], dim=2).to(dtype)
 
 
-class _LogLikelihood(torch.autograd.Function):
+class LogLikelihood(torch.autograd.Function):
     """Find the value and the gradient together, so that no [P,T,J,R] tensor is ever kept."""
 
     @staticmethod

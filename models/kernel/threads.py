@@ -1,6 +1,6 @@
 """Hand tensors to a compiled kernel as arrays, and share its people out among threads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -16,7 +16,7 @@ _FEWEST_PER_THREAD = 2**18  # A thread is worth waking for this many simulated u
 def share_out(
     work: Callable, gaps: Tensor, factors: Tensor, log_weights: Tensor | None, results: Results, *more: np.ndarray
 ) -> None:
-    """Fill in `results`, on as many threads as torch uses. Each calls work(start, stop, *inputs, *results, *more)."""
+    """Fill in `results`, by calls of work(start, stop, *inputs, *results, *more) for shares of the people."""
     people, tasks, rivals, _ = gaps.shape
     draws = factors.shape[2]
     if log_weights is None:
@@ -24,10 +24,13 @@ def share_out(
     inputs = [as_input(tensor, gaps.dtype) for tensor in (gaps.contiguous(), factors, log_weights)]
     derivatives = [as_output(derivative, like) for derivative, like in zip(results[1:], inputs, strict=True)]
     arrays = [*inputs, results.log_likelihood.numpy(), *derivatives, *more]
+    on_threads(work, people, people * tasks * rivals * draws, arrays)
 
-    worthwhile = people * tasks * rivals * draws // _FEWEST_PER_THREAD
-    threads = max(min(torch.get_num_threads(), worthwhile), 1)
-    own, *shares = pairwise(people * thread // threads for thread in range(threads + 1))
+
+def on_threads(work: Callable, rows: int, utilities: int, arrays: Sequence[np.ndarray]) -> None:
+    """Call work(start, stop, *arrays) for shares of the rows, on at most as many threads as torch uses."""
+    threads = max(min(torch.get_num_threads(), utilities // _FEWEST_PER_THREAD), 1)
+    own, *shares = pairwise(rows * thread // threads for thread in range(threads + 1))
     with ThreadPoolExecutor(threads) as pool:  # A pool that outlived the call would hang in a forked process.
         others = [pool.submit(work, *share, *arrays) for share in shares]
         work(*own, *arrays)

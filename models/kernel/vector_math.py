@@ -5,6 +5,7 @@
 # pyright: reportCallIssue=false, reportOperatorIssue=false, reportArgumentType=false, reportAttributeAccessIssue=false
 
 import math
+from collections.abc import Callable
 
 import numba
 import numpy as np
@@ -21,10 +22,20 @@ _LOWEST = np.float32(-40)  # Below this, float32's exp gives 0, which keeps prod
 _HIGHEST = np.float32(60)  # Above this, exp gives NaN. A sum of smaller results cannot overflow.
 _LOG2_E = np.float32(math.log2(math.e))
 _ROUNDER = np.float32(1.5 * 2**_MANTISSA_BITS_32 + _BIAS_32)  # Adding it leaves a biased integer in the low bits.
+_LOG_2 = np.float32(math.log(2))
+_LEAST_MANTISSA = np.float32(math.sqrt(0.5))  # The logarithm takes mantissas from this to twice this, around 1.
+_BITS_OF_LEAST_MANTISSA = _LEAST_MANTISSA.view(np.int32)
 
-# This polynomial is 2**x, to float32's precision, between -1/2 and 1/2. Its highest power comes first.
-_POLYNOMIAL = Chebyshev.interpolate(np.exp2, deg=6, domain=[-0.5, 0.5]).convert(kind=Polynomial)
-_COEFFICIENTS = tuple(np.float32(coefficient) for coefficient in reversed(_POLYNOMIAL.coef))
+
+def _coefficients(function: Callable, degree: int, low: float, high: float) -> tuple[np.float32, ...]:
+    """Return a polynomial that is close to a function between two bounds. Its highest power comes first."""
+    polynomial = Chebyshev.interpolate(function, degree, domain=[low, high]).convert(kind=Polynomial)
+    return tuple(np.float32(coefficient) for coefficient in reversed(polynomial.coef))
+
+
+# These are 2**x and log(1 + x) / x, to float32's precision.
+_EXP_COEFFICIENTS = _coefficients(np.exp2, 6, -0.5, 0.5)
+_LOG_COEFFICIENTS = _coefficients(lambda x: np.log1p(x) / x, 8, math.sqrt(0.5) - 1, math.sqrt(2) - 1)
 
 
 def exp(x: float) -> float:
@@ -38,8 +49,8 @@ def _compiled_exp(x):
         power = x * _LOG2_E
         rounded = power + _ROUNDER
         fraction = power - (rounded - _ROUNDER)
-        polynomial = _COEFFICIENTS[0]
-        for coefficient in _COEFFICIENTS[1:]:
+        polynomial = _EXP_COEFFICIENTS[0]
+        for coefficient in _EXP_COEFFICIENTS[1:]:
             polynomial = polynomial * fraction + coefficient
         power_of_two = np.int32(np.float32(rounded).view(np.int32) << _MANTISSA_BITS_32).view(np.float32)
         result = np.float32(0) if x < _LOWEST else polynomial * power_of_two
@@ -47,6 +58,30 @@ def _compiled_exp(x):
 
     def in_float64(x):
         return math.nan if x > _HIGHEST else math.exp(x)
+
+    return in_float32 if x == numba.float32 else in_float64
+
+
+def log(x: float) -> float:
+    """Return the logarithm of a positive, normal number, or NaN for NaN. Float64 takes the library's."""
+    raise NotImplementedError("Only compiled code can call this.")
+
+
+@overload(log, jit_options={"fastmath": {"contract"}})
+def _compiled_log(x):
+    def in_float32(x):
+        bits = np.float32(x).view(np.int32)
+        exponent = np.int32(np.int32(bits - _BITS_OF_LEAST_MANTISSA) >> _MANTISSA_BITS_32)
+        mantissa = np.int32(bits - (exponent << _MANTISSA_BITS_32)).view(np.float32)
+        excess = mantissa - np.float32(1)
+        polynomial = _LOG_COEFFICIENTS[0]
+        for coefficient in _LOG_COEFFICIENTS[1:]:
+            polynomial = polynomial * excess + coefficient
+        result = polynomial * excess + np.float32(exponent) * _LOG_2
+        return result if x > np.float32(0) else np.float32(np.nan)
+
+    def in_float64(x):
+        return math.log(x)
 
     return in_float32 if x == numba.float32 else in_float64
 
