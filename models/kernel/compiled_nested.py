@@ -74,11 +74,11 @@ def _people(
 
     for p in range(start, stop):
         _load(person, log_joint, gaps[p], factors[p % len(factors)], log_weights[p % len(log_weights)])
-        are_all_defined = True
         for t in range(tasks):
             own_allocations = log_allocations[p % len(log_allocations), t % log_allocations.shape[1]]
             own_lambdas = lambdas[p % len(lambdas), t % lambdas.shape[1]]
-            are_all_defined &= is_defined(own_allocations, own_lambdas)
+            if not is_defined(own_allocations, own_lambdas):
+                log_joint[0] = math.nan  # One draw spoils all the person's results.
             _fill_all_leaves(person, tree, t, nests[p % len(nests), t % nests.shape[1]], own_allocations)
             top = grow(tree, leaves, parents, own_lambdas)
             choice = _add_log_probability(tree, top, per_alternative, log_joint)
@@ -87,7 +87,7 @@ def _people(
                 _fill_by_values(tree, slopes, t, leaves, top, own_lambdas)
                 _fill_by_leaves(tree, slopes, t, top, per_alternative, person.odds[t], wants_allocations)
 
-        log_likelihood[p] = _fill_posterior(person, log_joint, are_all_defined)
+        log_likelihood[p] = _fill_posterior(person, log_joint)
         fill_derivatives(person, p, by_gaps, by_factors, by_weights)
         _add_by_parameters(slopes, person.posterior, p, leaves, by_allocations, by_lambdas)
 
@@ -234,9 +234,9 @@ def _fill_by_leaves(
 
 
 @step
-def _fill_posterior(person: Person, log_joint: np.ndarray, are_all_defined: bool) -> float:
+def _fill_posterior(person: Person, log_joint: np.ndarray) -> float:
     """Return the log-likelihood. The level of a long history is kept apart, since it would cost float32 its digits."""
-    level = highest(log_joint) if are_all_defined else math.nan
+    level = highest(log_joint)
     for r in range(len(log_joint)):
         person.log_weights[r] += log_joint[r] - level
     return level + fill_posterior(person)

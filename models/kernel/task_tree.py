@@ -21,9 +21,9 @@ from torch import Tensor
 from ..links.nested import ABSENT
 from .compiling import inlined, step
 from .threads import as_input
-from .vector_math import exp, log
+from .vector_math import exp, larger, log
 
-NONE = -1
+NONE = np.int64(-1)  # For a Python integer, Numba would compile each step that is given it a second time.
 
 
 class Tree(NamedTuple):
@@ -141,7 +141,7 @@ def fill_fork(tree: Tree, fork: int, first: int, lambda_: float) -> None:
     member = tree.next_member[first]
     while member != NONE:
         for r in range(draws):
-            best[r] = max(best[r], tree.value[member, r])
+            best[r] = larger(best[r], tree.value[member, r])
         member = tree.next_member[member]
 
     inverse_lambda = number(1 / lambda_)

@@ -1,7 +1,7 @@
 """Functions for compiled loops. A call to the C library would keep a loop from using vector instructions."""
 
 # Numba compiles these functions itself, and requires an implementation to have its overload's exact signature.
-# ruff: noqa: ANN001, ANN202
+# ruff: noqa: ANN001, ANN201, ANN202
 # pyright: reportCallIssue=false, reportOperatorIssue=false, reportArgumentType=false, reportAttributeAccessIssue=false
 
 import math
@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import numba
 import numpy as np
-from numba.extending import overload
+from llvmlite import ir
+from numba.extending import intrinsic, overload
 from numpy.polynomial import Chebyshev, Polynomial
 
 # A float's bits are a sign, an exponent plus its bias, and a mantissa.
@@ -84,6 +85,18 @@ def _compiled_log(x):
         return math.log(x)
 
     return in_float32 if x == numba.float32 else in_float64
+
+
+@intrinsic
+def larger(typing_context, first, second):
+    """Return the maximum, which may overlook NaN. `x = max(x, y)` compiles to a masked store, which is slow on AMD."""
+
+    def generate(context, builder, signature, arguments):
+        kind = arguments[0].type
+        maximum = builder.module.declare_intrinsic("llvm.maxnum", [kind], ir.FunctionType(kind, [kind, kind]))
+        return builder.call(maximum, arguments)
+
+    return first(first, first), generate
 
 
 @numba.njit(fastmath=False)
