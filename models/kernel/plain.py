@@ -8,6 +8,7 @@ import math
 from torch import Tensor
 
 from ..links.base import Link
+from ..links.nested import Nested
 
 
 def plain_log_likelihood(
@@ -21,8 +22,14 @@ def plain_log_likelihood(
     """Return each person's log-likelihood, [P]. In each task, the first alternative is the chosen one."""
     utilities = base[..., None] + loadings @ factors[:, None].to(loadings.dtype)  # [P,T,J,R]
     utilities = utilities.masked_fill(~available[..., None], -math.inf)
-    adjusted = link.adjusted(utilities.flatten(0, 1)).reshape_as(utilities)
-    by_draw = adjusted.log_softmax(dim=2)[:, :, 0].sum(dim=1)  # [P,R]
+    by_task = _log_probability_of_first(link, utilities.flatten(0, 1))
+    by_draw = by_task.unflatten(0, base.shape[:2]).sum(dim=1)  # [P,R]
     if log_weights is None:
         return by_draw.logsumexp(dim=1) - math.log(factors.shape[-1])
     return (by_draw + log_weights).logsumexp(dim=1)
+
+
+def _log_probability_of_first(link: Link, utilities: Tensor) -> Tensor:
+    if isinstance(link, Nested):
+        return link.log_probability_of_first(utilities)
+    return link.adjusted(utilities).log_softmax(dim=1)[:, 0]

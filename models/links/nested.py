@@ -24,7 +24,10 @@ _TINY = 1e-30
 
 
 class _Descent(NamedTuple):
-    log_leaves: Tensor  # [N,J,L,R], the log-probability of each leaf
+    """A leaf's log-probability is its log-odds plus its nest's offset."""
+
+    log_odds: Tensor  # [N,J,L,R], each leaf's value over its nest's lambda
+    offsets: Tensor  # [N,C,R]
     log_nests: Tensor  # [N,C,R]
     logsum: Tensor  # [N,1,R]
 
@@ -40,14 +43,24 @@ class Nested(NamedTuple):
 
     def adjusted(self, utilities: Tensor) -> Tensor:
         descent = self._descend(utilities)
-        log_probabilities = _logsumexp(descent.log_leaves, dim=2) if self.is_crossed else descent.log_leaves[:, :, 0]
+        log_probabilities = self._over_leaves(descent.log_odds + self._of_leaves(descent.offsets))
         return torch.where(utilities == -math.inf, -math.inf, log_probabilities + descent.logsum)
+
+    def log_probability_of_first(self, utilities: Tensor) -> Tensor:
+        """Return log_softmax(adjusted)[:, 0], which is [N,R], at about half the cost."""
+        descent = self._descend(utilities)
+        first = self._replace(nests=self.nests[:, :1])
+        return self._over_leaves(descent.log_odds[:, :1] + first._of_leaves(descent.offsets))[:, 0]
+
+    def _over_leaves(self, log_values: Tensor) -> Tensor:
+        """Add up each alternative's leaves, from [N,J,L,R] to [N,J,R]."""
+        return _logsumexp(log_values, dim=2) if self.is_crossed else log_values[:, :, 0]
 
     def _descend(self, utilities: Tensor) -> _Descent:
         """Find each nest's value from the leaves up, and then the probabilities from the root down."""
         lambdas = self.lambdas.to(utilities.dtype)
         leaf_values = utilities.clamp(min=ABSENT).unsqueeze(2) + self.log_allocations.to(utilities.dtype).unsqueeze(3)
-        leaves = leaf_values / self._of_leaves(lambdas.unsqueeze(2))  # [N,J,L,R]
+        leaves = leaf_values * self._of_leaves(1 / lambdas.unsqueeze(2))  # [N,J,L,R]
         by_leaves = self._logsumexp_by_nest(leaves.flatten(1, 2), self.nests.flatten(1, 2))  # [N,C,R]
 
         # Each round settles the nests of one more level. A nest's own leaves count as one of its children.
@@ -61,7 +74,7 @@ class Nested(NamedTuple):
 
         log_given_parent = log_sums * over_parent - log_sums[:, self.parents]
         log_nests = self.ancestry.to(utilities.dtype) @ log_given_parent
-        return _Descent(leaves + self._of_leaves(log_nests - log_sums), log_nests, logsum=log_sums[:, :1])
+        return _Descent(leaves, log_nests - log_sums, log_nests, logsum=log_sums[:, :1])
 
     def _logsumexp_by_nest(self, values: Tensor, nests: Tensor) -> Tensor:
         """Reduce values [N,X,R] to [N,C,R], by the nest [N,X] of each. Each nest is shifted by its own maximum."""
@@ -81,7 +94,8 @@ class Nested(NamedTuple):
     def substitutes(self, utilities: Tensor, probabilities: Tensor) -> Substitutes:
         """Each nest is a channel: P(i through the nest) sqrt(|1/lambda - 1/parent's lambda| / P(nest))."""
         descent = self._descend(utilities)
-        through_nests = self.ancestry[self.nests].transpose(2, 3) @ descent.log_leaves.exp()  # [N,J,C,R]
+        of_leaves = (descent.log_odds + self._of_leaves(descent.offsets)).exp()  # [N,J,L,R]
+        through_nests = self.ancestry[self.nests].transpose(2, 3) @ of_leaves  # [N,J,C,R]
 
         inverses = 1 / self.lambdas
         closeness = torch.cat([inverses[:, :1], (inverses - inverses[:, self.parents])[:, 1:]], dim=1)  # [1,C]

@@ -1,6 +1,7 @@
 """The compiled code for nests, against plain autograd through the link, on random trees."""
 
 import math
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numba
@@ -69,6 +70,25 @@ def cases(draw):
     return Case(link, tensors, available, normal(people), steepness=max(scale, 1) / least)
 
 
+def by_definition(link, *inputs):
+    """Give plain autograd nothing but the adjusted utilities, so that it can take no short cut."""
+    return plain_log_likelihood(SimpleNamespace(adjusted=link.adjusted), *inputs)
+
+
+def assert_agree(found, expected, wanted, case, precision):
+    tolerance = ROUNDING[precision] * case.steepness
+    torch.testing.assert_close(found, expected, rtol=ROUNDING[precision], atol=tolerance)
+    if wanted:
+        gradients = (torch.autograd.grad(value @ case.upstream, wanted) for value in (found, expected))
+        for ours, theirs in zip(*gradients, strict=True):
+            assert (ours - theirs).abs().max() <= tolerance * (1 + theirs.abs().max())
+
+
+def wanting_gradients(case, unwanted=()):
+    inputs = enumerate([*case.tensors, case.link.log_allocations, case.link.lambdas])
+    return [tensor.requires_grad_() for place, tensor in inputs if tensor is not None and place not in unwanted]
+
+
 def on_three_threads(patch):
     patch.setattr(threads, "_FEWEST_PER_THREAD", 1)
     patch.setattr(torch, "get_num_threads", lambda: 3)
@@ -78,21 +98,20 @@ def on_three_threads(patch):
 @settings(max_examples=120)
 @given(case=cases(), is_threaded=st.booleans(), unwanted=st.sets(st.integers(0, 5)))
 def test_value_and_gradients_match_autograd(precision, case, is_threaded, unwanted):
-    link, tensors, available, upstream, steepness = case
-    inputs = enumerate([*tensors, link.log_allocations, link.lambdas])
-    wanted = [tensor.requires_grad_() for place, tensor in inputs if tensor is not None and place not in unwanted]
+    wanted = wanting_gradients(case, unwanted)
+    inputs = (case.link, *case.tensors, case.available)
     with pytest.MonkeyPatch.context() as patch:
         if is_threaded:
             on_three_threads(patch)
-        found = nested_log_likelihood(link, *tensors, available, precision)
-    expected = plain_log_likelihood(link, *tensors, available)
+        found = nested_log_likelihood(*inputs, precision)
+    assert_agree(found, by_definition(*inputs), wanted, case, precision)
 
-    tolerance = ROUNDING[precision] * steepness
-    torch.testing.assert_close(found, expected, rtol=ROUNDING[precision], atol=tolerance)
-    if wanted:
-        gradients = (torch.autograd.grad(value @ upstream, wanted) for value in (found, expected))
-        for ours, theirs in zip(*gradients, strict=True):
-            assert (ours - theirs).abs().max() <= tolerance * (1 + theirs.abs().max())
+
+@given(case=cases())
+def test_autograd_through_the_chosen_alternative_alone_matches_that_through_all(case):
+    wanted = wanting_gradients(case)
+    inputs = (case.link, *case.tensors, case.available)
+    assert_agree(plain_log_likelihood(*inputs), by_definition(*inputs), wanted, case, torch.float64)
 
 
 @pytest.mark.parametrize("precision", ROUNDING)
@@ -145,7 +164,7 @@ def test_a_draw_whose_utilities_overflow_leaves_the_gradient_finite():
     factors[:, 0, :2] = torch.tensor([3e38, -3e38])
     wanted = base.requires_grad_(), link.lambdas.requires_grad_()
     found = nested_log_likelihood(link, base, loadings, factors, log_weights, available, torch.float32)
-    expected = plain_log_likelihood(link, base, loadings, factors, log_weights, available)
+    expected = by_definition(link, base, loadings, factors, log_weights, available)
     results = ([value, *torch.autograd.grad(value.sum(), wanted)] for value in (found, expected))
     torch.testing.assert_close(*results, rtol=1e-5, atol=1e-5)
 
@@ -181,6 +200,13 @@ def test_a_missing_parameter_is_not_overlooked_where_the_task_does_not_use_it(pa
     assert nested_log_likelihood(link, *tensors, available, torch.float32).isnan().tolist() == [False, True]
     adjusted = adjust(link, torch.zeros(2, 4, 9), available[:, 0])
     assert adjusted[:, :3].isnan().flatten(1).tolist() == [[False] * 27, [True] * 27]
+
+
+@pytest.mark.parametrize("parameter", ["log_allocations", "lambdas"])
+def test_plain_autograd_does_not_overlook_it_either(parameter):
+    link, tensors, available = two_people()
+    getattr(link, parameter)[1, -1] = math.nan
+    assert plain_log_likelihood(link, *tensors, available).isnan().tolist() == [False, True]
 
 
 def test_a_nest_that_the_tree_lacks_is_refused():

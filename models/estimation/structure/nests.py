@@ -66,26 +66,32 @@ class Nests(nn.Module):
         codes = torch.where(codes < self._code_count, codes, -1)  # A calibration may list more alternatives.
         nests = self.tree.nests_of(torch, self.leaf_nests[codes], attributes)  # [N,J,L]
         places = self.leaf_allocations[codes]
-        table = _evaluated(self._allocation_texts, scope, zeros) + torch.zeros_like(codes[:, :1])  # [N,texts]
-        allocations = table.gather(1, places.flatten(1, 2)).reshape_as(places)
+        logs = _log(_evaluated(self._allocation_texts, scope, zeros))  # [B,texts]
+        in_every_task = logs + torch.zeros_like(codes[:, :1])
+        log_allocations = in_every_task.gather(1, places.flatten(1, 2)).reshape_as(places)
 
         if added is not None:
             in_every_cell = torch.zeros_like(nests[:, :, :1])
             is_replaced = added.allocations.sum(dim=2, keepdim=True) > 0
             nests = torch.cat([nests, added.nests + in_every_cell], dim=2)
-            own_allocations = torch.where(is_replaced, 0.0, allocations)
-            allocations = torch.cat([own_allocations, added.allocations + in_every_cell], dim=2)
+            own = torch.where(is_replaced, ABSENT, log_allocations)
+            log_allocations = torch.cat([own, _log(added.allocations) + in_every_cell], dim=2)
 
-        log_allocations = torch.where(allocations > 0, allocations.clamp(min=_TINY).log(), ABSENT)
         return Nested(
             nests=nests,
-            log_allocations=torch.where(allocations < 0, math.nan, log_allocations),
+            log_allocations=log_allocations,
             lambdas=self.lambdas(scope, zeros),
             parents=self.parents,
             ancestry=self.ancestry,
             depth=self._depth,
             is_crossed=added is not None or self.leaf_nests.shape[1] > 1,
         )
+
+
+def _log(allocations: Tensor) -> Tensor:
+    """An allocation of 0 gives ABSENT. One that is negative or NaN gives NaN."""
+    logs = torch.where(allocations > 0, allocations.clamp(min=_TINY).log(), math.nan)
+    return torch.where(allocations == 0, ABSENT, logs)
 
 
 def _places(texts: list[str], among: list[str]) -> list[int]:
