@@ -13,7 +13,16 @@ from torch import Tensor
 
 from .compiling import cached, inlined
 from .interface import Results
-from .person import Person, fill_derivatives, fill_log_odds, fill_posterior, load, make_room
+from .person import (
+    Person,
+    fill_by_factors,
+    fill_by_gaps,
+    fill_by_weights,
+    fill_log_odds,
+    fill_posterior,
+    load,
+    make_room,
+)
 from .threads import share_out
 from .vector_math import exp, frexp
 
@@ -45,7 +54,12 @@ def _people(
             log_likelihood[p] = fill_posterior(person)
             if not math.isnan(log_likelihood[p]):
                 break  # No odds overflowed, so the slower way is not needed.
-        fill_derivatives(person, p, by_gaps, by_factors, by_weights)
+        if len(by_gaps):
+            fill_by_gaps(person, by_gaps[p])
+        if len(by_factors):
+            fill_by_factors(person, by_factors[p])
+        if len(by_weights):
+            fill_by_weights(person, by_weights[p])
 
 
 @inlined

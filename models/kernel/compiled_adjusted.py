@@ -1,8 +1,8 @@
 """`Nested.adjusted` for many draws on a CPU, compiled by Numba. It has no derivatives.
 
-    W of the top node        = its value, which is the logsum
-    W of a fork's member     = W of the fork + log P(member | fork)
-    W of an alternative      = logsumexp of its leaves' W
+W of the top node        = its value, which is the logsum
+W of a fork's member     = W of the fork + log P(member | fork)
+W of an alternative      = logsumexp of its leaves' W
 """
 
 import math

@@ -19,7 +19,17 @@ from torch import Tensor
 from ..links.nested import ABSENT
 from .compiling import cached, inlined, step
 from .interface import Nesting, Results
-from .person import Person, fill_derivatives, fill_log_odds, fill_posterior, highest, load, make_room
+from .person import (
+    Person,
+    fill_by_factors,
+    fill_by_gaps,
+    fill_by_weights,
+    fill_log_odds,
+    fill_posterior,
+    highest,
+    load,
+    make_room,
+)
 from .task_tree import NONE, Tree, as_arrays, fill_leaves, grow, is_defined, log_sum, make_tree
 from .threads import as_output, share_out
 
@@ -88,7 +98,12 @@ def _people(
                 _fill_by_leaves(tree, slopes, t, top, per_alternative, person.odds[t], wants_allocations)
 
         log_likelihood[p] = _fill_posterior(person, log_joint)
-        fill_derivatives(person, p, by_gaps, by_factors, by_weights)
+        if len(by_gaps):
+            fill_by_gaps(person, by_gaps[p])
+        if len(by_factors):
+            fill_by_factors(person, by_factors[p])
+        if len(by_weights):
+            fill_by_weights(person, by_weights[p])
         _add_by_parameters(slopes, person.posterior, p, leaves, by_allocations, by_lambdas)
 
 

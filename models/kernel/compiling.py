@@ -3,16 +3,18 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numba
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
 
 inlined = numba.njit(inline="always")
 
 # A step is compiled apart, which is quicker than inlining a long kernel whole. Only compiled code can call it, and it
 # may make no array, since it counts no references.
-step = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)
+_STEP_OPTIONS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+step = numba.njit(**_OPTIONS, **_STEP_OPTIONS)
 
 
 def cached(function: Callable) -> Callable:

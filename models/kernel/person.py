@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from .compiling import inlined, step
+from .compiling import inlined
 from .vector_math import exp
 
 _GROUP = 4  # A pass over the draws takes this many factors. Zeros fill up the last group.
@@ -128,22 +128,8 @@ def highest(values: np.ndarray) -> float:
     return peak
 
 
-@step
-def fill_derivatives(
-    person: Person, p: int, by_gaps: np.ndarray, by_factors: np.ndarray, by_weights: np.ndarray
-) -> None:
-    """Fill in the person's row of each derivative that has rows."""
-    if len(by_gaps):
-        _fill_by_gaps(person, by_gaps[p])
-    if len(by_factors):
-        _fill_by_factors(person, by_factors[p])
-    if len(by_weights):
-        for r in range(len(person.posterior)):
-            by_weights[p, r] = person.posterior[r]
-
-
 @inlined
-def _fill_by_gaps(person: Person, by_gaps: np.ndarray) -> None:
+def fill_by_gaps(person: Person, by_gaps: np.ndarray) -> None:
     tasks, rivals, columns = by_gaps.shape
     factors = person.factors
     grouped, draws = factors.shape
@@ -169,7 +155,7 @@ def _fill_by_gaps(person: Person, by_gaps: np.ndarray) -> None:
 
 
 @inlined
-def _fill_by_factors(person: Person, by_factors: np.ndarray) -> None:
+def fill_by_factors(person: Person, by_factors: np.ndarray) -> None:
     tasks, rivals, draws = person.odds.shape
     for f in range(len(by_factors)):
         for r in range(draws):
@@ -182,3 +168,9 @@ def _fill_by_factors(person: Person, by_factors: np.ndarray) -> None:
                 loading = person.loadings[t, j, f]
                 for r in range(draws):
                     by_factors[f, r] += loading * person.scratch[r]
+
+
+@inlined
+def fill_by_weights(person: Person, by_weights: np.ndarray) -> None:
+    for r in range(len(by_weights)):
+        by_weights[r] = person.posterior[r]

@@ -12,7 +12,7 @@ Each fork has a shift of its own, since a small lambda makes ordinary utilities 
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -23,7 +23,8 @@ from .compiling import inlined, step
 from .threads import as_input
 from .vector_math import exp, larger, log
 
-NONE = np.int64(-1)  # For a Python integer, Numba would compile each step that is given it a second time.
+# With a Python integer, Numba would compile a second time each step that is given it.
+NONE = cast(int, np.int64(-1))
 
 
 class Tree(NamedTuple):
@@ -162,7 +163,7 @@ def fill_fork(tree: Tree, fork: int, first: int, lambda_: float) -> None:
         tree.value[fork, r] = best[r] + number(lambda_) * log_total
 
 
-@step
+@inlined
 def log_sum(tree: Tree, start: int, stop: int, spare: int) -> int:
     """Return a node whose value is the logsumexp of those from `start` to `stop`, or NONE if the task lacks them all.
 

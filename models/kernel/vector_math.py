@@ -1,7 +1,7 @@
 """Functions for compiled loops. A call to the C library would keep a loop from using vector instructions."""
 
 # Numba compiles these functions itself, and requires an implementation to have its overload's exact signature.
-# ruff: noqa: ANN001, ANN201, ANN202
+# ruff: noqa: ANN001, ANN202
 # pyright: reportCallIssue=false, reportOperatorIssue=false, reportArgumentType=false, reportAttributeAccessIssue=false
 
 import math
@@ -87,16 +87,17 @@ def _compiled_log(x):
     return in_float32 if x == numba.float32 else in_float64
 
 
-@intrinsic
-def larger(typing_context, first, second):
-    """Return the maximum, which may overlook NaN. `x = max(x, y)` compiles to a masked store, which is slow on AMD."""
-
+def _larger(typing_context, first, second):
     def generate(context, builder, signature, arguments):
         kind = arguments[0].type
         maximum = builder.module.declare_intrinsic("llvm.maxnum", [kind], ir.FunctionType(kind, [kind, kind]))
         return builder.call(maximum, arguments)
 
     return first(first, first), generate
+
+
+# This maximum may overlook NaN. With Python's, `x[r] = max(x[r], y)` becomes a masked store, which is slow on AMD.
+larger: Callable[[float, float], float] = intrinsic(_larger)  # pyright: ignore[reportAssignmentType]
 
 
 @numba.njit(fastmath=False)

@@ -1,6 +1,7 @@
 """The compiled code for nests, against plain autograd through the link, on random trees."""
 
 import math
+import sys
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -11,11 +12,16 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tastemix.models import fit, kernel
+from tastemix.models.estimation.choice_model import ChoiceModel
+from tastemix.models.estimation.structure.nests import _log
 from tastemix.models.kernel import threads, vector_math
 from tastemix.models.kernel.compiled_adjusted import adjust
 from tastemix.models.kernel.nested_likelihood import nested_log_likelihood
 from tastemix.models.kernel.plain import plain_log_likelihood
 from tastemix.models.links.nested import ABSENT, Nested
+
+from ..surveys import estimates, log_likelihood, spec, wide_table
 
 ROUNDING = {torch.float64: 1e-12, torch.float32: 1e-5}
 
@@ -226,3 +232,43 @@ def test_the_logarithm_has_the_precision_of_float32():
     expected = np.log(values.astype(np.float64))
     take_logs(values)
     np.testing.assert_allclose(values, expected, rtol=3 * np.finfo(np.float32).eps)
+
+
+def test_an_allocation_that_is_missing_does_not_pass_for_zero():
+    found = _log(torch.tensor([1, 0, -1, math.nan], dtype=torch.float64))
+    np.testing.assert_array_equal(found, [0, ABSENT, math.nan, math.nan])
+
+
+CROSSED = {
+    "parameters": {"alpha": {"start": 0.5, "bounds": [0, 1]}},
+    "nests": {
+        "motor": {"members": {"bus": "alpha", "car": "1"}, "lambda": "0.5"},
+        "public": {"members": {"bus": "1 - alpha", "walk": "1"}},
+    },
+}
+
+
+def test_a_fit_and_its_errors_are_those_of_plain_autograd(monkeypatch):
+    written = spec(model={"family": "mixed_logit", "random": {"b_time": {}}}, estimation={"draws": 16}, **CROSSED)
+    table = wide_table(people=100)
+    with monkeypatch.context() as patch:
+        patch.setattr(ChoiceModel, "_has_kernel", lambda *_: False)
+        expected = fit(table, written)
+    found = fit(table, written)
+    assert log_likelihood(found) == pytest.approx(log_likelihood(expected), abs=1e-3)
+    assert estimates(found) == pytest.approx(estimates(expected), rel=1e-2)
+    ours, theirs = (
+        {name: error for name, error in estimates(model, "robust_std_error").items() if error is not None}
+        for model in (found, expected)
+    )
+    assert ours == pytest.approx(theirs, rel=1e-2)
+    assert ours.keys() & {"alpha", "public.lambda"}  # A parameter at a bound has no error.
+
+
+def test_only_a_fit_with_draws_loads_the_compiled_code(monkeypatch):
+    for name in ("compiled", "compiled_adjusted", "compiled_nested"):
+        monkeypatch.delattr(kernel, name, raising=False)
+        monkeypatch.setitem(sys.modules, f"{kernel.__name__}.{name}", None)
+    fit(wide_table(people=40), spec(**CROSSED))
+    with pytest.raises(ImportError, match="compiled_"):
+        fit(wide_table(people=40), spec(model={"family": "mixed_logit"}, **CROSSED))
