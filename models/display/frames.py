@@ -125,6 +125,7 @@ def _scenario_rows(part: Json) -> Iterator[Json]:
         "share_gaining": _lookup(part, "outcomes", "share_gaining"),
         "share_losing": _lookup(part, "outcomes", "share_losing"),
         **_estimate("revenue_change", part["change"], "total_revenue"),
+        "revenue_change_where_defined": _lookup(part, "welfare", "revenue_change"),
     }
 
 

@@ -20,9 +20,10 @@ from ..summaries.intervals import SHARE, UNBOUNDED, Estimates
 from .parts.answer import Answer, answer_with_uncertainty
 from .parts.arcs import MOST_ARCS, arc_elasticity, attribute_change, count_changes, single_changes
 from .parts.changes import Changes
-from .parts.effects import Costs, Effects, compare_states
+from .parts.effects import Effects, Pricing, compare_states
 from .parts.joining import own_error_warnings, with_named_nests
 from .parts.money import CostSlope, Money
+from .parts.path import Path
 from .parts.reversal import characteristic_groups
 from .parts.scales import mixed_scales
 from .parts.states import State, States, apply_changes
@@ -144,9 +145,10 @@ class _Question:
         # A model with no cost just gets no welfare, but a user who asks for money is told what is wrong.
         asks_for_money = not query.model_fields_set.isdisjoint(Money.model_fields)
         has_cost = column_key(query.cost) in map(column_key, engine.capabilities.sensitivities)
-        self._costs = None
+        self._pricing = None
         if asks_for_money or has_cost:
-            self._costs = Costs(CostSlope(engine, self._before, query), CostSlope(engine, self._after, query))
+            cost = CostSlope(engine, self._before, query)
+            self._pricing = Pricing(cost, Path(engine, self._before, self._after, cost.attribute.name))
 
     def omissions(self) -> list[Problem]:
         """Warn of what the answer leaves out for its size."""
@@ -162,10 +164,10 @@ class _Question:
     def estimate(self, engine: Engine) -> ScenarioAnswer:
         """Answer with one set of parameters: the estimates, or a replicate."""
         forecast = self._forecast(engine)
-        cost = None if self._costs is None else self._costs.before
+        cost = None if self._pricing is None else self._pricing.cost
         return ScenarioAnswer(
             **self._summary(forecast, np.arange(len(self._before))),
-            method=_method(self._query, cost, _why_no_welfare(engine)),
+            method=_method(self._query, self._pricing, _why_no_welfare(engine)),
             threshold=None if cost is None or forecast.effects is None else cost.threshold,
             profile=[] if forecast.effects is None else self._profile(forecast.effects),
             segments=[
@@ -175,7 +177,7 @@ class _Question:
 
     def _forecast(self, engine: Engine) -> _Forecast:
         if _why_no_welfare(engine) is None:
-            effects = compare_states(engine, self._before, self._after, self._costs)
+            effects = compare_states(engine, self._states, self._pricing)
             before = effects.probabilities_before
             after = effects.probabilities_after
         else:
@@ -231,9 +233,9 @@ class _Question:
         return elasticities
 
     def _welfare(self, effects: Effects | None, tasks: np.ndarray) -> Welfare | None:
-        if effects is None or effects.money is None or self._costs is None:
+        if effects is None or effects.money is None or self._pricing is None:
             return None
-        return Welfare.of(effects.money, self._before.weight, tasks, mean_exists=self._costs.before.mean_exists)
+        return Welfare.of(effects.money, self._before.weight, tasks, mean_exists=self._pricing.mean_exists)
 
     def _profile(self, effects: Effects) -> list[GroupOutcome]:
         """Say who gains and loses at each level of each characteristic."""
@@ -267,16 +269,20 @@ def _why_no_welfare(engine: Engine) -> str | None:
     return None
 
 
-def _method(query: ScenarioQuery, cost: CostSlope | None, why_no_welfare: str | None) -> str:
+def _method(query: ScenarioQuery, pricing: Pricing | None, why_no_welfare: str | None) -> str:
     text = "Base and scenario share their draws."
     if why_no_welfare:
         return f"{text} {why_no_welfare}"
-    if cost is None:
+    if pricing is None:
         return f"{text} No attribute is called '{query.cost}'. For welfare in money, name the price in 'cost'."
+    if pricing.path.moves_only_prices:
+        return f"{text} Only prices change, so welfare is the area under the demand curves, and everybody has it."
+
+    cost = pricing.cost
     text += (
-        f" Welfare is the change in the logsum divided by -{query.divisor_in_words()} for each task and draw, where "
-        f"that slope is below {cost.limit_in_words()}. Where utility is not linear in cost, the slope is the mean of "
-        "those before and after: an approximation that ignores income effects, and is best for small changes."
+        " Welfare is added up along the straight path of the changes, for each task and draw: the area under demand "
+        f"for a price, and for all else the change in the logsum divided by -{query.divisor_in_words()}. It counts "
+        f"those for whom that slope is below {cost.limit_in_words()}."
     )
     if not query.cost_of:
         text += " Where alternatives differ in slope, each one's part of the change is divided by its own."

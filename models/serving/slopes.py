@@ -128,6 +128,12 @@ def _utility(engine: Engine, choices: Choices, tasks: np.ndarray, **given: np.nd
     return np.concatenate([loadings, base[..., None]], axis=-1)
 
 
+def linear_utilities(engine: Engine, choices: Choices) -> np.ndarray:
+    """Return every utility as its loadings and then its base, [N,J,F+1]."""
+    elements_each = choices.available.shape[1] * max(len(engine.design.coefficients), _FEWEST_ELEMENTS_PER_CELL)
+    return joined(lambda tasks: [_utility(engine, choices, tasks)], np.arange(len(choices)), elements_each)[0]
+
+
 def own_slopes(engine: Engine, choices: Choices, tasks: np.ndarray, attribute: Attribute) -> np.ndarray:
     """Return each utility's slope [N,J,F+1] in its own alternative's attribute."""
 

@@ -155,18 +155,28 @@ def test_one_task_in_plain_python_is_the_same(model):
 def test_a_scenario_is_two_predictions_and_no_change_is_exactly_zero(model):
     same, rows = model.scenario(FEW, changes={"cost": "cost"}), FEW.with_columns(pl.col("car_cost") + 0.1)
     assert not any(same.change.totals.values())
-    threshold = 0.02  # a twentieth of the true cost coefficient, which is about the default
-    toll = model.scenario(FEW, changes={"cost": {"car": "cost + 0.1"}}, threshold=threshold)
+    toll = model.scenario(FEW, changes={"cost": {"car": "cost + 0.1"}})
     assert list(toll.scenario.totals.values()) == pytest.approx(probabilities(model, rows).sum(axis=0))
     if model.manifest.capabilities.logsum:
         assert (same.welfare.total, same.outcomes.share_unchanged) == (0, 1)
         before, after = by_draw(model, FEW), by_draw(model, rows)
-        values_money = (after.utilities - before.utilities)[:, CAR] / 0.1 < -threshold  # [N,R]
         paid = 0.1 * (before.probabilities + after.probabilities)[:, CAR] / 2  # the rule of a half
-        assert toll.welfare.total == pytest.approx(-(paid * values_money * before.weights).sum(), rel=1e-3)
+        assert toll.welfare.total == pytest.approx(-(paid * before.weights).sum(), rel=1e-3)
     else:
         assert toll.welfare is None
         assert "no logsum" in toll.method
+
+
+def test_free_travel_is_worth_the_area_under_demand(model):
+    rows = FEW.head(12)
+    welfare = model.scenario(rows, changes={"cost": {"bus": "0"}}).welfare
+    if not model.manifest.capabilities.logsum:
+        assert welfare is None
+        return
+    shares, weights = np.polynomial.legendre.leggauss(12)
+    fares = rows["bus_cost"].to_numpy()
+    demand = [probabilities(model, rows.with_columns(bus_cost=fares * (1 + share) / 2))[:, BUS] for share in shares]
+    assert (welfare.total, welfare.share_defined) == pytest.approx((weights / 2 @ demand @ fares, 1), rel=1e-4)
 
 
 def test_calibration_and_the_standalone_graph(model):

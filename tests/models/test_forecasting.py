@@ -88,16 +88,17 @@ def test_welfare_with_random_tastes_is_what_simulated_people_gain(cost):
         model.vot().overall.undefined.cost_positive, abs=0.005
     )
     if cost == "normal":
-        assert model.scenario(changes=TOLL, threshold=0).welfare.total is None
+        assert model.scenario(changes={"time": "time * 0.7"}, threshold=0).welfare.total is None
+        assert model.scenario(changes=TOLL, threshold=0).welfare.share_defined == 1
 
 
-@pytest.mark.parametrize(("term", "tolerance"), [("cost", 1e-6), ("log(cost + 3)", 0.01)])
-def test_a_toll_costs_the_area_under_the_demand_curve_whatever_the_form_of_cost(term, tolerance):
+@pytest.mark.parametrize("term", ["cost", "log(cost + 3)"])
+def test_a_toll_costs_the_area_under_the_demand_curve_whatever_the_form_of_cost(term):
     utilities = {"*": {"b_time": "time"}, "bus": {"b_bus": term}, "car": {"b_car": term, "asc": "1"}}
     model = fit(TABLE, spec(utilities=utilities, fixed={"b_bus": -0.1}))
     tolls, weights = np.polynomial.legendre.leggauss(8)
     demand = [probabilities(model, TABLE.with_columns(pl.col("car_cost") + 1 + toll))[:, 1].sum() for toll in tolls]
-    assert model.scenario(changes=TOLL).welfare.total == pytest.approx(-weights @ demand, rel=tolerance)
+    assert model.scenario(changes=TOLL).welfare.total == pytest.approx(-weights @ demand, rel=1e-6)
 
 
 def test_a_new_alternative_and_a_closed_one(logit):

@@ -90,8 +90,8 @@ def test_welfare_is_what_simulated_people_gain(model):
         utilities = [state.utilities[task][:, draws].T for state in (before, after)]
         cost_slope = (utilities[1] - utilities[0])[:, suite.CAR] / 0.2
         change = (utilities[1] + errors).max(axis=1) - (utilities[0] + errors).max(axis=1)
-        loss += np.mean(change / -cost_slope * (cost_slope < -0.02))
-    welfare = model.scenario(rows, changes={"cost": {"car": "cost + 0.2"}}, threshold=0.02).welfare
+        loss += np.mean(change / -cost_slope)
+    welfare = model.scenario(rows, changes={"cost": {"car": "cost + 0.2"}}).welfare
     assert welfare.total == pytest.approx(loss, rel=0.01)
 
 

@@ -65,6 +65,16 @@ def assert_still_holds(then, now, where):
         assert now == then, where
 
 
+def without_corrected(recorded, model):
+    """0.1.0 valued a price by two slopes, and left some people out. It was right only where neither mattered."""
+    if recorded["question"][0] != "scenario":
+        return recorded["answer"]
+    (row,) = recorded["answer"]
+    if model.manifest.capabilities.coefficients and row["share_defined"] == 1:
+        return [row]
+    return [{name: value for name, value in row.items() if not name.startswith(("welfare_", "share_defined"))}]
+
+
 def test_there_is_a_release():
     assert ARCHIVES
 
@@ -74,7 +84,7 @@ def test_saved_models_give_the_same_answers(folder):
         model = Model.load(folder / "saved" / name, folder / recorded["table"])
         for one in recorded["answers"]:
             now = ask_model(model, folder, *one["question"])
-            assert_still_holds(one["answer"], now, f"{name} {one['question']}")
+            assert_still_holds(without_corrected(one, model), now, f"{name} {one['question']}")
 
 
 def test_the_command_opens_the_folder_that_it_saved(folder):

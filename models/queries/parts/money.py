@@ -32,6 +32,7 @@ class CostSlope:
 
     def __init__(self, engine: Engine, choices: Choices, asked: Money) -> None:
         self._choices = choices
+        self._asked = asked
         self.attribute = find_attribute(engine, choices, asked.cost)
         self._cost_of = None if asked.cost_of is None else choices.grid.code_of(asked.cost_of, "cost_of")
 
@@ -45,6 +46,10 @@ class CostSlope:
         else:
             self.threshold = NEAR_ZERO * self.typical
         self.mean_exists = self.avoids_zero or self.threshold > 0
+
+    def of(self, engine: Engine, other: Choices) -> CostSlope:
+        """Return the same slope in other tasks."""
+        return CostSlope(engine, other, self._asked)
 
     def slopes(self, engine: Engine, tasks: np.ndarray | None = None) -> np.ndarray:
         """Return dV/dcost [N,J,F+1] in some tasks, or in all.

@@ -20,6 +20,7 @@ class Welfare(Estimates):
         "mean": UNBOUNDED,
         "gains": UNBOUNDED,
         "losses": UNBOUNDED,
+        "revenue_change": UNBOUNDED,
         "share_defined": SHARE,
         "undefined": SHARE,
     }
@@ -31,7 +32,10 @@ class Welfare(Estimates):
     gains: float | None
     losses: float | None
     """With `gains`, it makes up the total."""
+    revenue_change: float
+    """Over that same weight, to set beside the total."""
     share_defined: float
+    """It is 1 where only prices change."""
     weight_left_out: float
     undefined: dict[str, float]
     """The share of the weight that is left out, by reason."""
@@ -52,6 +56,7 @@ class Welfare(Estimates):
         weight_left_out = sum(left_out.values())
         whole = defined + weight_left_out
         coverage = {
+            "revenue_change": weighted_sum(money.revenue_change),
             "share_defined": defined / whole,
             "weight_left_out": weight_left_out,
             "undefined": {reason: part / whole for reason, part in left_out.items()},
