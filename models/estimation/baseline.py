@@ -71,7 +71,7 @@ def _with_held_structure(start: Start, names: Names, panel: Panel, progress: Pro
 
 def _after_mnl(start: Start, names: Names, panel: Panel, progress: Progress) -> Start:
     mnl = _mnl(start, names)
-    model = ChoiceModel(mnl, start.structure)
+    model: ChoiceModel = ChoiceModel(mnl, start.structure)
     log_likelihood = fit_roughly(model, panel, start.training, progress)
     start = _at(start, start.baseline._replace(mean=_theta_of(mnl)), start.structure)
     set_units(model, panel)  # Those at the spec's start may be far off.

@@ -12,7 +12,6 @@ from functools import lru_cache
 
 import numpy as np
 
-PARTS = ("base", "loadings", "factors", "log_weights")
 MIXED = frozenset({"probabilities", "logsums", "probabilities_by_draw", "logsums_by_draw", "substitutes"})
 
 # Within these bounds, nothing is lost to overflow or underflow.
@@ -23,13 +22,9 @@ _LOWEST_BASE_GAP = -300
 
 @np.errstate(all="ignore")
 def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Return the wanted outputs that are in `MIXED`. With no `log_weights` among the parts, draws weigh the same."""
-    if "scale" in parts:
-        return _mix_scaled(wanted, available, parts)
-
+    """Return the wanted outputs that are in `MIXED`."""
     factors = parts["factors"]  # [B,F,R]
-    draws = factors.shape[2]
-    weights = np.exp(parts["log_weights"])[:, None] if "log_weights" in parts else _equal_weights(draws)  # [B,1,R]
+    weights = draw_weights(parts)  # [B,1,R]
 
     # Only differences in utility matter. Measure the base from the best one, and the loadings from the first.
     base = np.where(available, parts["base"], -np.inf)  # [N,J]
@@ -62,21 +57,11 @@ def mix(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndar
     return outputs
 
 
-def _mix_scaled(wanted: tuple[str, ...], available: np.ndarray, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Mix the scaled utilities, and give the outputs in the units of the unscaled ones."""
-    scaled = dict(parts)
-    scale = scaled.pop("scale")  # [N,1]
-    scaled["base"] = parts["base"] * scale
-    scaled["loadings"] = parts["loadings"] * scale[..., None]
-    outputs = mix(wanted, available, scaled)
-
-    if "substitutes" in wanted:
-        outputs["substitutes"] = outputs["substitutes"] * np.sqrt(scale)[..., None, None]
-    if "logsums" in wanted:
-        outputs["logsums"] /= scale[:, 0]
-    if "logsums_by_draw" in wanted:
-        outputs["logsums_by_draw"] /= scale
-    return outputs
+def draw_weights(parts: dict[str, np.ndarray]) -> np.ndarray:
+    """Return the draws' weights [B,1,R]. With no `log_weights` among the parts, they are equal."""
+    if "log_weights" in parts:
+        return np.exp(parts["log_weights"])[:, None]
+    return _equal_weights(parts["factors"].shape[2])
 
 
 class _Softmax:

@@ -18,6 +18,7 @@ class Runtime:
 
     def __init__(self, graph: bytes) -> None:
         self._model = onnx.load_from_string(graph)
+        self.outputs = {output.name for output in self._model.graph.output}
         self._sessions: dict[tuple[tuple[str, ...], ...], onnxruntime.InferenceSession] = {}
 
     def run(self, outputs: tuple[str, ...], inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

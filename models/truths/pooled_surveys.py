@@ -9,7 +9,7 @@ which give values of time near 8 and 22 an hour.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax
 
 from .survey import Survey, long_data, long_table
 
@@ -35,7 +35,7 @@ class PooledSurveys:
     def log_probabilities(self, utility: np.ndarray) -> np.ndarray:
         """Return the nested logit's log-probabilities, with the modes on the last axis."""
         within = utility[..., _PUBLIC] / self.nest_lambda
-        of_nest = self.nest_lambda * logsumexp(within, axis=-1)
+        of_nest = self.nest_lambda * np.logaddexp.reduce(within, axis=-1)
         upper = log_softmax(np.stack([of_nest, utility[..., _CAR]], axis=-1), axis=-1)
 
         log_probabilities = np.empty_like(utility)

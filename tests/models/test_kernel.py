@@ -18,7 +18,7 @@ from tastemix.models.kernel.draws import Draws
 from tastemix.models.kernel.likelihood import panel_log_likelihood
 from tastemix.models.kernel.plain import plain_log_likelihood
 from tastemix.models.links.logit import Logit
-from tastemix.models.serving.mixing import PARTS, mix
+from tastemix.models.serving.mixing import mix
 
 from ..conftest import fused_kernel
 from ..paths import ROOT
@@ -196,7 +196,8 @@ def test_served_mixing_is_the_softmax_on_paper(case):
     expected["substitutes"] = utility.softmax(dim=1)[:, :, None]
     expected["probabilities"] = (utility.softmax(dim=1) * log_weights.exp()[:, None]).sum(dim=2)
     expected["logsums"] = (utility.logsumexp(dim=1) * log_weights.exp()).sum(dim=1)
-    parts = dict(zip(PARTS, (tensor.numpy() for tensor in (base, loadings, factors, log_weights)), strict=True))
+    tensors = {"base": base, "loadings": loadings, "factors": factors, "log_weights": log_weights}
+    parts = {name: tensor.numpy() for name, tensor in tensors.items()}
     for name, found in mix(tuple(expected), available.numpy(), parts).items():
         tiny = 1e-12 * scale if "logsums" in name else 1e-100
         np.testing.assert_allclose(found, expected[name], rtol=1e-12 * scale, atol=tiny, strict=True)

@@ -130,6 +130,14 @@ def test_predictions_are_the_textbook_nested_logit(model):
     np.testing.assert_allclose(np.log(shares(model, POOLED)), expected, atol=1e-10)
 
 
+def test_extreme_utilities_keep_their_probabilities():
+    """The nest's odds underflow, yet it is far from negligible, since its lambda takes most of its power away."""
+    fixed = {"b_time": 0, "b_cost": -1, "asc_car": 0, "asc_train": 0, "stated_scale": 1, "public.lambda": 0.01}
+    rows = REAL.head(3).with_columns(cost=pl.Series([10.0, 0.0, 10.01]))
+    expected = PooledSurveys(nest_lambda=0.01).log_probabilities(-rows["cost"].to_numpy())
+    np.testing.assert_allclose(np.log(shares(fit(POOLED, WRITTEN | {"fixed": fixed}), rows))[0], expected)
+
+
 def test_a_long_table_is_served_in_plain_python_and_stand_alone(model):
     rows = POOLED.filter(person=1, task=7).reverse()
     assert in_plain_python(model, rows.to_dicts()) == model.predict(rows).records()[0]

@@ -31,9 +31,7 @@ def capabilities(model: ChoiceModel, training: Training, inconsistency: str | No
 
 
 def link_name(training: Training) -> str:
-    if training.tree is not None:
-        return "nested"
-    return "scaled_logit" if training.spec.utility_scale else "logit"
+    return "logit" if training.tree is None else "nested"
 
 
 def shape_warnings(family: Family, training: Training) -> list[Problem]:

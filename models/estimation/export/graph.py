@@ -12,6 +12,7 @@ from ...data.design import Design
 from ...data.nesting import Memberships
 from ...families.parts.utility import Utility
 from ...kernel.panel import Batch
+from ...links.nested import Nested
 from ...serving.outputs import Outputs
 from ...stored.noise import serving_counts, serving_noise
 from ...training.prepare import Training
@@ -72,6 +73,8 @@ def answer(model: ChoiceModel, design: Design, given: dict[str, Tensor]) -> dict
     if not model.family.has_logsum:
         del outputs["logsums"], outputs["logsums_by_draw"]
     outputs |= {"base": base, "loadings": utility.loadings, "factors": utility.factors, "log_weights": log_weights}
+    if isinstance(setting.link, Nested):
+        outputs |= _tree(setting.link)
     return outputs | (utility.extra_outputs or {})
 
 
@@ -81,6 +84,16 @@ def _utility(model: ChoiceModel, design: Design, given: dict[str, Tensor], tasks
     batch = Batch(terms, covariates, tasks.codes, tasks.available, tasks=1)
     noise = given["draws"].unsqueeze(0)  # [1,S,R]
     return model.family(batch, noise)
+
+
+def _tree(link: Nested) -> dict[str, Tensor]:
+    """Return what the faster way of serving nests needs beside the utilities."""
+    return {
+        "leaf_nests": link.nests,
+        "log_allocations": link.log_allocations,
+        "lambdas": link.lambdas,
+        "parents": link.parents.unsqueeze(0),
+    }
 
 
 def _choices(setting: Setting, utilities: Tensor, weights: Tensor, given: dict[str, Tensor]) -> dict[str, Tensor]:

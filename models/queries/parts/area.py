@@ -52,7 +52,8 @@ def _integrals(integrand: _Integrand, negligible: np.ndarray) -> np.ndarray:
         points = np.stack([low, lower, middle, upper, high], axis=1)  # [intervals,5,R]
         parts = width * _RULE @ points
         errors = np.abs(width * _ERROR @ points).mean(axis=1)
-        sizes = np.abs(totals).mean(axis=1) + np.bincount(rows, np.abs(parts).mean(axis=1), minlength=len(totals))
+        sizes = np.abs(totals).mean(axis=1)
+        np.add.at(sizes, rows, np.abs(parts).mean(axis=1))
 
         is_rough = (errors > (_TOLERANCE * sizes + negligible)[rows]) & (halvings < _MOST_HALVINGS)
         np.add.at(totals, rows[~is_rough], parts[~is_rough])
