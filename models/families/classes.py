@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..spec.options.base import Names
 from ..spec.options.parametric import LatentClassOptions
+from ..training.identification import Regressors
 from ..training.prepare import Training
 from .parametric import ParametricFamily
 from .parts.tensors import constant, positions
@@ -36,6 +37,12 @@ class ClassFamily(ParametricFamily):
                 self.may_diverge.update(class_names)
 
         train = training.parts["train"]
+        with_constant = np.column_stack([np.ones(len(train)), training.covariates[train]])
+        self.regressor_groups = [Regressors(row, with_constant.T @ with_constant) for row in membership_names]
+        for within in options.within_classes(names):
+            locations = dict(zip(names.coefficients, within.options.locations(within.names), strict=True))
+            self.regressor_groups.append(training.regressors.renamed(locations).renamed(within.parameters))
+
         self.training_covariates = constant(training.covariates[train])  # [N,Z]
         self.training_weights = constant(training.choices.weight[train])  # [N]
 

@@ -43,6 +43,7 @@ class LogitMixed(ParametricFamily):
 
         plain = [name for name in names.coefficients if name not in supports]
         self.nonrandom = set(plain)
+        self.regressor_groups = [training.regressors]
         self.plain_parameters = positions(plain, among=self.parameter_names)
         self.plain_targets = one_hot(plain, among=names.coefficients)  # [K-F,K]
 

@@ -37,6 +37,7 @@ class Mnl(ParametricFamily):
         self.shift_covariates = positions([covariate for _, covariate in pairs], among=names.covariates)
         self.shift_targets = one_hot([name for name, _ in pairs], among=names.coefficients)  # [shifts,K]
         self.nonrandom = set(names.coefficients) - set(self.shifts)
+        self.regressor_groups = [training.regressors.renamed(self.location_names)]
 
         self.cost = options.wtp_space  # The cost coefficient's name, or None in preference space.
         self.is_cost = constant([name == self.cost for name in names.coefficients], torch.bool)  # [K]

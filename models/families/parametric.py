@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from ..kernel.panel import Batch
 from ..spec.options.base import Names, Options
+from ..training.identification import Regressors
 from ..training.prepare import Training
 from .base import Family
 from .parts.tensors import column_scale
+
+_FAR_ORIGIN = 10  # A covariate whose mean is over this many spreads from 0 moves utility more by its level.
 
 
 class ParametricFamily(Family):
@@ -26,11 +29,13 @@ class ParametricFamily(Family):
 
         covariates = training.covariates[training.parts["train"]]
         covariate_scale = column_scale(covariates, is_constant=np.ptp(covariates, axis=0) == 0)
+        covariate_scale = np.maximum(covariate_scale, np.abs(covariates.mean(axis=0)) / _FAR_ORIGIN)
         self.covariate_units = dict(zip(names.covariates, 1 / covariate_scale, strict=True))
 
         # Each family fills in whichever of the following apply to it.
         self.start: dict[str, float] = {}  # A parameter that is left out starts at 0.
         self.units: dict[str, float] = {}  # A parameter that is left out has the unit 1.
+        self.regressor_groups: list[Regressors] = []  # Within each group, one parameter can nearly undo another.
         self.may_diverge: set[str] = set()  # If one of these logits runs off, it only takes a probability to 0 or 1.
         self.spreads: set[str] = set()  # The likelihood is even in these, so at 0 every score for them is 0.
         self.logarithms: set[str] = set()  # These are logs of sizes, so their level depends on the data's units.

@@ -20,7 +20,9 @@ from ..spec.spec import Spec
 _NUMBERS_PER_BLOCK = 2**16
 _MOST_COLUMNS_COUNTED = 64  # Blocks shrink no further for more columns than this.
 _ROUNDING_ERROR = 1e-12  # A difference up to this share of the chosen alternative's term counts as 0.
-_COLLINEAR_EIGENVALUE = 1e-10  # A smaller eigenvalue of the correlation matrix marks a direction with no information.
+COLLINEAR_EIGENVALUE = 1e-10  # A smaller eigenvalue of the correlation matrix marks a direction with no information.
+_HUGE = 100  # A difference counts as at most this many times the median of those that are not 0.
+_FEWEST_SAMPLED = 16
 _LEAST_INVOLVEMENT = 1e-4  # A column takes part in those directions if its squared entries in them sum to more.
 
 
@@ -29,6 +31,16 @@ class Shift(NamedTuple):
 
     term: int
     covariate: int
+
+
+class Regressors(NamedTuple):
+    """Some parameters, and the cross-products of what they multiply."""
+
+    parameters: list[str]
+    gram: np.ndarray
+
+    def renamed(self, names: dict[str, str]) -> Regressors:
+        return self._replace(parameters=[names.get(name, name) for name in self.parameters])
 
 
 class Evidence(NamedTuple):
@@ -70,16 +82,17 @@ def gather_evidence(
     tasks_per_block = max(_NUMBERS_PER_BLOCK // (slot_count * min(column_count, _MOST_COLUMNS_COUNTED)), 1)
 
     train = np.flatnonzero(frequency)
+    largest = _largest_ordinary(terms, observations, train)
     gram = np.zeros((column_count, column_count))
     positives = np.zeros(term_count)
     negatives = np.zeros(term_count)
     for start in range(0, len(train), tasks_per_block):
         block = train[start : start + tasks_per_block]
         tasks = observations.task[block]
-        chosen_terms = terms[tasks, observations.chosen[block]][:, None]  # [n,1,K]
-        differences = chosen_terms - terms[tasks]  # [n,J,K]
-        is_real = np.abs(differences) > _ROUNDING_ERROR * np.abs(chosen_terms)
-        differences *= is_real & observations.available[block, :, None]
+        differences, sizes = _differences(terms, observations, block)
+        is_huge = sizes > largest
+        if is_huge.any():  # Shrinking a whole row changes no sign, and no linear dependence.
+            differences /= (sizes / largest).max(axis=2, keepdims=True).clip(min=1)
         differences *= np.sqrt(frequency[block, None, None])
 
         interactions = differences[..., shifted_terms] * covariates[tasks][:, None, shifting_covariates]
@@ -93,6 +106,28 @@ def gather_evidence(
         positives += (nonzero + positives_less_negatives) / 2
         negatives += (nonzero - positives_less_negatives) / 2
     return Evidence(gram, positives, negatives)
+
+
+def _differences(terms: np.ndarray, observations: Observations, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the differences [n,J,K] of some observations, and their sizes."""
+    tasks = observations.task[block]
+    chosen_terms = terms[tasks, observations.chosen[block]][:, None]  # [n,1,K]
+    differences = chosen_terms - terms[tasks]
+    sizes = np.abs(differences)
+    is_real = (sizes > _ROUNDING_ERROR * np.abs(chosen_terms)) & observations.available[block, :, None]
+    differences *= is_real
+    sizes *= is_real
+    return differences, sizes
+
+
+def _largest_ordinary(terms: np.ndarray, observations: Observations, train: np.ndarray) -> np.ndarray:
+    """Return the size [K] above which a difference is huge. A few huge ones would set a term's whole scale."""
+    count = min(len(train), max(_NUMBERS_PER_BLOCK // terms[0].size, _FEWEST_SAMPLED))
+    _, sizes = _differences(terms, observations, train[np.linspace(0, len(train) - 1, count).astype(int)])
+    nonzero_by_term = [column[column > 0] for column in sizes.reshape(-1, terms.shape[2]).T]
+    return np.array(
+        [_HUGE * np.median(column) if len(column) >= _FEWEST_SAMPLED else np.inf for column in nonzero_by_term]
+    )
 
 
 def check_identified(spec: Spec, names: Names, shift_names: list[str], evidence: Evidence) -> None:
@@ -155,5 +190,5 @@ def _is_collinear(gram: np.ndarray) -> np.ndarray:
     norms = np.sqrt(gram.diagonal())
     correlation = gram / np.outer(norms, norms)
     eigenvalues, eigenvectors = np.linalg.eigh(correlation)
-    null_directions = eigenvectors[:, eigenvalues < _COLLINEAR_EIGENVALUE]
+    null_directions = eigenvectors[:, eigenvalues < COLLINEAR_EIGENVALUE]
     return (null_directions**2).sum(axis=1) > _LEAST_INVOLVEMENT

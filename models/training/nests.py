@@ -9,8 +9,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..data.choices import Choices
-from ..data.design import ArrayScope, Design
+from ..data.design import Design
 from ..data.nesting import NO_ALLOCATION, ROOT, Tree
+from ..data.scope import ArrayScope
 from ..errors import InputError, Problem, some
 from ..spec.expressions import parse
 from ..spec.spec import Spec

@@ -14,7 +14,7 @@ from ..spec.options.base import Names
 from ..spec.spec import Spec
 from .consistency import check_parameter_names
 from .declared import arbitrary_values, check_declared_identified, has_pinned_scale
-from .identification import check_identified, free_shifts, gather_evidence
+from .identification import Regressors, check_identified, free_shifts, gather_evidence
 from .learning import inputs_with_ranges
 from .nests import check_first_values, check_nests_identified, offers_a_choice, own_lambdas
 from .reading import read_training_table
@@ -41,6 +41,7 @@ class Training:
     parts: dict[str, np.ndarray]  # The tasks of `train`, and of any `validation` and `test`.
     frequencies: dict[str, np.ndarray]  # How often each part has each observation, [O]. Parts may share copies.
     term_scale: np.ndarray  # How much each term typically differs between alternatives, [K].
+    regressors: Regressors  # Of the coefficients and the free shifts.
     correction: np.ndarray | None  # For sampled alternatives, [N,J].
     tree: Tree | None
     lambdas: list[str]  # The nests' own parameters.
@@ -113,6 +114,7 @@ def prepare(table: Any, spec: Spec) -> Training:
         parts=parts,
         frequencies=frequencies,
         term_scale=evidence.scale,
+        regressors=Regressors([*names.coefficients, *shifts], evidence.gram),
         correction=correction,
         tree=tree,
         lambdas=lambdas,

@@ -51,9 +51,11 @@ def all_scores(likelihood, values):
 
 def assert_information_is_the_fall_of_the_gradient(exact, reference, values):
     """In units of utility, so that one tolerance suits every entry."""
-    gradient = partial(np.apply_along_axis, lambda at: reference(at * exact.units)[1] * exact.units, 0)
-    expected = -jacobian(gradient, values / exact.units, initial_step=1e-3, maxiter=1, order=4).df
-    np.testing.assert_allclose(exact.information(values) * np.outer(exact.units, exact.units), expected, atol=1e-6)
+    gradient = partial(np.apply_along_axis, lambda at: reference(at * exact.basis.units)[1] * exact.basis.units, 0)
+    expected = -jacobian(gradient, values / exact.basis.units, initial_step=1e-3, maxiter=1, order=4).df
+    np.testing.assert_allclose(
+        exact.information(values) * np.outer(exact.basis.units, exact.basis.units), expected, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("shifted", [False, {"b_time": ["income"], "asc_car": ["age"]}])
@@ -62,7 +64,7 @@ def assert_information_is_the_fall_of_the_gradient(exact, reference, values):
 def test_the_logit_in_closed_form_is_the_kernels(shifted, seed, size):
     model, panel = prepared({"family": "mnl", "shifted": shifted})
     closed, kernel = LogitLikelihood(model, panel, lambda: None), on_draws(KernelLikelihood, model, panel)
-    values = np.random.default_rng(seed).normal(size=len(closed.units)) * closed.units
+    values = np.random.default_rng(seed).normal(size=len(closed.basis.units)) * closed.basis.units
     for ours, theirs in zip(closed(values * size), kernel(values * size), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-9)
     np.testing.assert_allclose(all_scores(closed, values), all_scores(kernel, values), rtol=1e-9, atol=1e-12)
@@ -74,7 +76,7 @@ def test_the_logit_mixed_hessian_is_exact(options, monkeypatch):
     monkeypatch.setattr(kernel_likelihood, "_SIMULATED", torch.float64)
     model, panel = prepared({"family": "logit_mixed", "random": ["b_time", "asc_car"]} | options)
     grid = on_draws(GridLikelihood, model, panel)
-    values = np.random.default_rng(0).normal(size=len(grid.units)) * grid.units / 2
+    values = np.random.default_rng(0).normal(size=len(grid.basis.units)) * grid.basis.units / 2
     assert_information_is_the_fall_of_the_gradient(grid, grid, values)
 
 

@@ -1,6 +1,6 @@
 """A likelihood's curvature: a guess for each search to start with, and at the end a measure that judges convergence.
 
-Eigenvalues of the information are taken with each parameter in its own unit, so the constants suit any data.
+Eigenvalues of the information are taken in the likelihood's basis, so the constants suit any data.
 """
 
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from .basis import Basis
 from .likelihood import Likelihood
 from .quasi_newton import Point, bfgs
 
@@ -74,7 +75,7 @@ def first_point(likelihood: Likelihood, start: dict[str, float]) -> Point:
         information = np.zeros((len(values), len(values)))
         for people in likelihood.scores(values):
             information += people._replace(scores=_finite_or_zero(people.scores)).outer_products()
-    return Point(values, np.nan, _guess_sqrt_covariance(information, likelihood.units, _FIRST_RIDGE))
+    return Point(values, np.nan, _guess_sqrt_covariance(information, likelihood.basis, _FIRST_RIDGE))
 
 
 def carry_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
@@ -87,7 +88,7 @@ def carry_over(point: Point, stage: Likelihood, following: Likelihood) -> Point:
     if information is None:
         sqrt_covariance = point.sqrt_covariance
     else:
-        sqrt_covariance = _guess_sqrt_covariance(information, stage.units, _LATER_RIDGE)
+        sqrt_covariance = _guess_sqrt_covariance(information, stage.basis, _LATER_RIDGE)
     share_of_choices = stage.panel.counted_choices / following.panel.counted_choices
     return point._replace(sqrt_covariance=sqrt_covariance * np.sqrt(share_of_choices))
 
@@ -110,7 +111,7 @@ def refine_by_newton(likelihood: Likelihood, point: Point) -> Optimum:
             break
         values = values + step
         current = trial
-        if max(distance, np.abs(step / likelihood.units).max()) > _STALE_HESSIAN:
+        if max(distance, np.abs(likelihood.basis.inverse @ step).max()) > _STALE_HESSIAN:
             curvature = measure_curvature(likelihood, values, curvature.sqrt_covariance)
     return optimum_at(likelihood, values, curvature)
 
@@ -154,22 +155,22 @@ def _squared_distance(gradient: np.ndarray, curvature: Curvature) -> float:
     return float(abs(gradient @ curvature.covariance @ gradient))
 
 
-def _guess_sqrt_covariance(information: np.ndarray, units: np.ndarray, ridge: float) -> np.ndarray:
+def _guess_sqrt_covariance(information: np.ndarray, basis: Basis, ridge: float) -> np.ndarray:
     """Far from a maximum the information need not be positive, so take the sizes of its eigenvalues."""
-    eigenvalues, eigenvectors = np.linalg.eigh(_finite_or_zero(information * np.outer(units, units)))
-    return units[:, None] * eigenvectors / np.sqrt(np.abs(eigenvalues) + ridge)
+    eigenvalues, eigenvectors = np.linalg.eigh(basis.directions.T @ _finite_or_zero(information) @ basis.directions)
+    return basis.directions @ eigenvectors / np.sqrt(np.abs(eigenvalues) + ridge)
 
 
 def measure_curvature(likelihood: Likelihood, values: np.ndarray, guessed_sqrt_covariance: np.ndarray) -> Curvature:
-    units = likelihood.units
+    directions = likelihood.basis.directions
     information = likelihood.information(values)
     if information is None:
         information = _differenced_information(likelihood, values, guessed_sqrt_covariance)
-    eigenvalues, eigenvectors = np.linalg.eigh(information * np.outer(units, units))
+    eigenvalues, eigenvectors = np.linalg.eigh(directions.T @ information @ directions)
     is_curved = eigenvalues > _FLAT
-    sqrt_covariance = units[:, None] * eigenvectors / np.sqrt(np.maximum(eigenvalues, _FLAT))
+    sqrt_covariance = directions @ eigenvectors / np.sqrt(np.maximum(eigenvalues, _FLAT))
     covariance = sqrt_covariance[:, is_curved] @ sqrt_covariance[:, is_curved].T
-    flat_share = (eigenvectors[:, ~is_curved] ** 2).sum(axis=1)
+    flat_share = likelihood.basis.shares_along(eigenvectors[:, ~is_curved])
     return Curvature(covariance, sqrt_covariance, undetermined=flat_share > _LEAST_FLAT_SHARE)
 
 
@@ -178,7 +179,6 @@ def _differenced_information(likelihood: Likelihood, values: np.ndarray, sqrt_co
 
     Forward differences take half the time of central ones. Their error shows as a lack of symmetry.
     """
-    units = likelihood.units
     gradient = likelihood(values).gradient
     steps = _difference_steps(likelihood, sqrt_covariance)
 
@@ -189,8 +189,9 @@ def _differenced_information(likelihood: Likelihood, values: np.ndarray, sqrt_co
     along_steps = information_along(steps)
     if len(values) < _FEWEST_FOR_SYMMETRY or _is_asymmetric(along_steps):
         along_steps = (along_steps + information_along(-steps)) / 2
-    to_units = np.linalg.pinv(steps / units[:, None])
-    return to_units.T @ (along_steps + along_steps.T) / 2 @ to_units / np.outer(units, units)
+    to_basis = likelihood.basis.inverse
+    to_steps = np.linalg.pinv(to_basis @ steps) @ to_basis
+    return to_steps.T @ (along_steps + along_steps.T) / 2 @ to_steps
 
 
 def _difference_steps(likelihood: Likelihood, directions: np.ndarray) -> np.ndarray:
@@ -200,7 +201,7 @@ def _difference_steps(likelihood: Likelihood, directions: np.ndarray) -> np.ndar
     """
     mean_copies = likelihood.panel.counted_people / likelihood.panel.people
     steps = directions * (_ACCURACY[likelihood.precision].difference * np.sqrt(mean_copies))
-    lengths = np.abs(steps / likelihood.units[:, None]).max(axis=0, initial=0)
+    lengths = np.abs(likelihood.basis.inverse @ steps).max(axis=0, initial=0)
     return steps / np.maximum(1, lengths / _LONGEST_DIFFERENCE)
 
 

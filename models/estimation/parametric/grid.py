@@ -31,16 +31,18 @@ class GridLikelihood(KernelLikelihood):
             group_size = max(_DENSE_ELEMENTS[theta.device.type] // per_person, 1)
             for start in range(0, people, group_size):
                 group = block.take(slice(start, start + group_size))
-                information += _information(self._model, group, self._make_draws(group))
+                information += _information(self._model, group, self._make_draws(group), self.basis.is_stretched)
         return information.cpu().numpy()[np.ix_(self.free, self.free)]
 
 
-def _information(model: ChoiceModel, block: Block, draws: BlockDraws) -> Tensor:
+def _information(model: ChoiceModel, block: Block, draws: BlockDraws, needs_digits: bool) -> Tensor:
     """Return -H for one block. The coefficients that do not vary come first, and then the parameters of the shapes."""
     family = model.family
     assert isinstance(family, LogitMixed)
     batch = block.batch
     utility = draws.utility(family, batch)
+    if needs_digits:  # Terms that nearly repeat each other leave a small difference of large sums.
+        utility = utility._replace(factors=utility.factors.double())
     points = utility.factors  # [P,F,R]
     log_prior = utility.log_weights  # [P,R]
     assert log_prior is not None
@@ -60,7 +62,7 @@ def _information(model: ChoiceModel, block: Block, draws: BlockDraws) -> Tensor:
     if isinstance(draws, NoiseDraws) and draws.log_ratios is not None:
         information[nonrandom:, nonrandom:] += block.weight.sum() * _covariance_over_grid(family)
     else:
-        information[nonrandom:, nonrandom:] += _covariance(shapes, log_prior.exp(), block.weight)
+        information[nonrandom:, nonrandom:] += _covariance(shapes, log_prior.exp().to(shapes), block.weight)
 
     posterior_probabilities = probabilities @ posterior[:, None, :, None]  # [P,T,J,1]
     second_moments = (gaps * posterior_probabilities).mT @ gaps  # [P,T,K,K]

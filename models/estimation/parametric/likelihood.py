@@ -10,6 +10,7 @@ from torch import Tensor
 from ...families.parametric import ParametricFamily
 from ...kernel.panel import Panel
 from ..choice_model import ChoiceModel
+from .basis import Basis
 from .theta import Theta
 
 _ROUNDING_STEPS = 10  # One person's log-likelihood may be off by about this many times the machine epsilon.
@@ -46,7 +47,7 @@ class Likelihood:
 
         self.free = self.parameters.free
         self.may_diverge = np.array([name in family.may_diverge for name in self.parameters.free_names], dtype=bool)
-        self.units = self.parameters.vector(family.units, 1.0)[self.free]
+        self.basis = Basis.of(family, self.parameters.free_names, self.parameters.vector(family.units, 1.0)[self.free])
         self._on_pass = on_pass
         self._last_values = np.empty(0)
         self._last_evaluation: Evaluation | None = None

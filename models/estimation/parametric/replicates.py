@@ -19,7 +19,7 @@ _BACKTRACKING = 0.7  # A step that the data rules out is multiplied by this unti
 def asymptotic_replicates(likelihood: Likelihood, training: Training, outcome: Outcome) -> Replicates | None:
     """Take mirrored pairs of normal steps from the estimates, with the clustered covariance or else the robust one.
 
-    With a pair for each parameter, the steps have exactly that covariance.
+    With a pair for each parameter, the steps have exactly that covariance. They do not depend on the spec's seed.
     """
     estimation = training.spec.estimation
     covariance = outcome.theta_covariance
@@ -34,7 +34,7 @@ def asymptotic_replicates(likelihood: Likelihood, training: Training, outcome: O
     else:
         pairs = math.ceil(estimation.replicates / 2)
     is_exact = pairs >= free_parameters
-    normal = np.random.default_rng([estimation.seed, REPLICATE_STREAM]).normal(size=(pairs, free_parameters))
+    normal = np.random.default_rng(REPLICATE_STREAM).normal(size=(pairs, free_parameters))
     if is_exact:
         orthonormal, _ = np.linalg.qr(normal)
         normal = orthonormal * np.sqrt(pairs)
@@ -76,7 +76,7 @@ def _shorten_implausible_steps(
     inverse_correlation = np.linalg.pinv(correlation, hermitian=True)
 
     def shortened(step: np.ndarray) -> np.ndarray:
-        if np.linalg.norm(step / likelihood.units) < _SAFE_STEP:
+        if np.linalg.norm(likelihood.basis.inverse @ step) < _SAFE_STEP:
             return step
         twice_expected_fall = (step / errors) @ inverse_correlation @ (step / errors)
         while True:
