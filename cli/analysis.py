@@ -9,7 +9,20 @@ from typing import Annotated, Any
 from typer import Option, Typer
 
 from ..models.errors import DOUBTS, InputError
-from .options import AsJson, Attribute, Cost, Data, Filter, ModelName, Replace, Scale, Server, SpecFile, TableFile
+from .options import (
+    AsJson,
+    Attribute,
+    Cost,
+    Data,
+    Filter,
+    Level,
+    ModelName,
+    Replace,
+    Scale,
+    Server,
+    SpecFile,
+    TableFile,
+)
 from .outcome import MISTAKE, NOT_CLEAN, as_typed, given, refuse_to_overwrite, reporting, say, say_json
 
 commands = Typer()
@@ -144,6 +157,7 @@ def compare(
     attribute: Attribute = None,
     cost: Cost = None,
     scale: Scale = 1.0,
+    level: Level = None,
     out: Annotated[Path | None, Option("--out", "-o", help="Also write the report, as HTML.")] = None,
     replace: Replace = False,
     server: Server = None,
@@ -159,7 +173,7 @@ def compare(
         models = {}
         for name in family or []:
             models[name] = written if written.get("family") == name else {"family": name}
-        options = given(attribute=attribute, cost=cost, scale=scale, models=models)
+        options = given(attribute=attribute, cost=cost, scale=scale, level=level, models=models)
         comparison, report = _backend(server).compare(file, spec, options)
         if out:
             report.save(out)
@@ -176,7 +190,8 @@ def _show_comparison(comparison: dict[str, Any]) -> None:
     frame = comparison_frame(comparison)
     say(text_table(frame.select(name for name in frame.columns if "elasticity" not in name.lower())))
     best = comparison["best"]
-    say(f"\nThe best on test people is {best}. Gains are over {comparison['baseline']}, with 90% intervals.")
+    level = 100 * comparison.get("level", 0.9)  # An older server sends none.
+    say(f"\nThe best on test people is {best}. Gains are over {comparison['baseline']}, with {level:g}% intervals.")
     for label, reason in comparison["failures"].items():
         say(f"Warning: {label} failed: {reason}", aside=True)
     _warn(comparison["flags"])
@@ -232,13 +247,16 @@ def vot(
     by: Annotated[list[str] | None, Option(help="A column or an expression to answer by.")] = None,
     filter: Filter = None,
     weight: Annotated[str | None, Option(help="An expression.")] = None,
-    uncertainty: Annotated[bool, Option("--uncertainty", help="Give 90% intervals.")] = False,
+    uncertainty: Annotated[bool, Option("--uncertainty", help="Give intervals.")] = False,
+    level: Level = None,
     server: Server = None,
     as_json: AsJson = False,
 ) -> None:
     """How the value of time is spread over people."""
     with reporting(as_json):
-        options = given(attribute=attribute, cost=cost, cost_of=cost_of, by=by, filter=filter, weight=weight)
+        options = given(
+            attribute=attribute, cost=cost, cost_of=cost_of, by=by, filter=filter, weight=weight, level=level
+        )
         answer = _backend(server).vot(model, data, options | {"scale": scale, "uncertainty": uncertainty})
         if as_json:
             say_json(answer)
@@ -248,7 +266,7 @@ def vot(
 
 def _show_vot(answer: dict[str, Any]) -> None:
     from ..models.display.frames import answer_frame
-    from ..models.display.text import text_table
+    from ..models.display.text import printable, text_table
 
     whole_population = answer | {"segments": []}
     frames = [answer_frame("vot", whole_population)]
@@ -256,6 +274,9 @@ def _show_vot(answer: dict[str, Any]) -> None:
         frames.append(answer_frame("vot", answer))
     blocks = [text_table(frame.drop("sd", "p25", "p75", "weight"), digits=3) for frame in frames]
     blocks += [answer["method"], answer["uncertainty"]]
+    if answer.get("weighted_by"):
+        blocks.append(f"Tasks are weighted by {printable(answer['weighted_by'])}.")
+    blocks += dict.fromkeys(answer["overall"].get("why_no_interval", {}).values())
     say("\n\n".join(block for block in blocks if block))
     _warn(answer["warnings"])
 
@@ -270,6 +291,7 @@ def report(
     attribute: Attribute = None,
     cost: Cost = None,
     scale: Scale = 1.0,
+    level: Level = None,
     replace: Replace = False,
     server: Server = None,
     as_json: AsJson = False,
@@ -277,7 +299,7 @@ def report(
     """Write one HTML page with a model's estimates, tastes, value of time and elasticities."""
     with reporting(as_json):
         _check_report_path(out, replace)
-        page = _backend(server).report(model, data, given(attribute=attribute, cost=cost, scale=scale))
+        page = _backend(server).report(model, data, given(attribute=attribute, cost=cost, scale=scale, level=level))
         page.save(out)
         if as_json:
             say_json({"path": str(out)})

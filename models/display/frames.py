@@ -27,7 +27,7 @@ def parameters_frame(manifest: Json) -> pl.DataFrame:
 
 
 def comparison_frame(comparison: Json) -> pl.DataFrame:
-    """Tabulate each model's test log-likelihood, its gain over the baseline with a 90% interval, and its figures."""
+    """Tabulate each model's test log-likelihood, its gain over the baseline with its interval, and its figures."""
     rows = []
     for label, model in comparison["models"].items():
         gain = model["against_baseline"]

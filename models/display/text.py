@@ -102,6 +102,8 @@ def summary(manifest: Json, tastes: Json | None) -> Text:
     blocks = [_heading(manifest)]
     if manifest["parameters"]:
         blocks.append(_estimates(manifest["parameters"]))
+    if cost := manifest["spec"]["model"].get("wtp_space"):
+        blocks.append(wtp_space_note(printable(cost)))
     if manifest.get("nests"):
         blocks.append(text_table(nests_frame(manifest["nests"]), digits=3))
     if tastes and any(spread["histogram"] for spread in tastes["coefficients"].values()):
@@ -118,6 +120,13 @@ def summary(manifest: Json, tastes: Json | None) -> Text:
     for warning in manifest["warnings"]:
         blocks.append(f"Warning: {printable(warning['detail'])}")
     return Text("\n\n".join(blocks))
+
+
+def wtp_space_note(cost: str) -> str:
+    return (
+        f"In willingness-to-pay space, these estimates are in money, the unit of the term of {cost}. That coefficient "
+        "itself is in utility."
+    )
 
 
 def simulation_error(error: Json, draws: int) -> str:
@@ -179,7 +188,7 @@ def _spreads(tastes: Json) -> str:
     frame = answer_frame("coefficients", tastes)
     frame = frame.select("coefficient", "median", "mean", "sd", "p05", "p95", "share_positive")
     kind = tastes["kind"].replace("_", " ")
-    return f"The {kind} across people\n{text_table(frame, digits=3)}"
+    return f"The {kind} across people, in utility\n{text_table(frame, digits=3)}"
 
 
 def _metrics(metrics_by_part: Json) -> str:

@@ -1,7 +1,7 @@
 """Move each alternative's offset until predicted shares meet observed ones."""
 
 from dataclasses import replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -27,6 +27,8 @@ _ROUNDING = 1e-12  # Targets that cover every alternative are rescaled, so they 
 
 
 class CalibrateQuery(Population):
+    counts_tasks: ClassVar[bool] = True
+
     shares: dict[str, Annotated[float, Field(ge=0)]] = Field(min_length=1, max_length=limits.ALTERNATIVES)
     """Alternative to its target. Those left out keep their offsets, and share the rest."""
 
@@ -67,6 +69,7 @@ def calibrate(engine: Engine, table: Any, query: CalibrateQuery) -> tuple[Manife
         after=dict(zip(names, solution.shares_after, strict=True)),
         offsets=dict(zip(inputs.alternatives, offsets[:-1], strict=True)),
         weight=choices.weight.sum(),
+        weighted_by=choices.tasks.data.weight,
         replicate_offsets=[level.fix(solved).tolist() for solved in _replicate_offsets(market, offsets)],
     )
     warnings = [notice for notice in manifest.warnings if notice.code != "mixed_scales"]

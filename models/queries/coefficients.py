@@ -59,6 +59,8 @@ class CoefficientsAnswer(CoefficientsSummary, Answer):
     route = "coefficients"
 
     kind: Literal["coefficients", "marginal_utilities"]
+    unit: Literal["utility"] = "utility"
+    """Even for a model in willingness-to-pay space, whose parameters are in money. For money, ask `/wtp`."""
     segments: list[CoefficientsSegment]
     differences: dict[str, Differences | None]
     """Between the segments."""
@@ -82,7 +84,7 @@ def coefficients(engine: Engine, table: Any, query: CoefficientsQuery) -> Coeffi
             samples = quantities.samples(query.draws, query.seed)
         return _answer(quantities, choices, groups, samples)
 
-    answer = answer_with_uncertainty(engine, estimate, query)
+    answer = answer_with_uncertainty(engine, estimate, query, choices)
     per_row = query.per_row
     if per_row is None:
         per_row = isinstance(table, list) and history is None

@@ -91,7 +91,7 @@ def elasticities(engine: Engine, table: Any, query: ElasticitiesQuery) -> Elasti
         # Replicates share their draws, so the error of a rough total cancels from their spread.
         return _estimate(Responses(replicate, choices, attribute, groups), by_segment, rough=replicate is not engine)
 
-    answer = answer_with_uncertainty(engine, estimate, query)
+    answer = answer_with_uncertainty(engine, estimate, query, choices)
     if query.per_row:
         answer = answer.model_copy(update={"rows": _rows(Responses(engine, choices, attribute, groups))})
     return answer.with_warnings(warnings_for(engine, choices) + Notice.of(mixed_scales(engine, choices)))

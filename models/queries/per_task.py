@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ..errors import Problem
 from ..serving.engine import Engine, joined
 from ..serving.population import Rows, read_population, warnings_for
 from ..serving.profiles import Profiles
 from ..serving.slopes import find_attribute, per_draw
 from ..stored.manifest import Notice
 from ..summaries.distribution import Ranked
+from .parts.cost_evidence import cost_evidence
 from .parts.money import CostSlope
 from .parts.quantities import Quantities
 from .parts.ratio_cloud import DENOMINATOR, NUMERATOR, ratio_profiles
@@ -37,21 +39,26 @@ def task_values_of_time(engine: Engine, table: Any, query: TaskVotQuery) -> tupl
     attribute = find_attribute(engine, choices, query.attribute)
     cost = CostSlope(engine, choices, query)
     profiles = ratio_profiles(engine, choices, attribute, cost)
+    evidence = cost_evidence(engine, choices, cost, segments=[])
 
     def value_of_time(slopes: np.ndarray) -> np.ndarray:
-        is_defined = slopes[:, DENOMINATOR] < -cost.threshold
+        is_defined = (slopes[:, DENOMINATOR] < -cost.threshold) & ~evidence.is_apart(profiles.tastes.classes)
         ratios = np.full(is_defined.shape, np.nan)
         return np.divide(query.scale * slopes[:, NUMERATOR], slopes[:, DENOMINATOR], out=ratios, where=is_defined)
 
     has_cost = np.take(profiles.slopes[:, DENOMINATOR].any(axis=1), profiles.of_cell)  # [N,J]
     split = probabilities(engine, choices) * (attribute.enters & has_cost)
     figures = _describe_tasks(profiles, split, value_of_time)
+    problems = list(evidence.warnings)
+    if np.mean(figures["median"] < 0) > 0.5:
+        detail = f"Utility rises with '{attribute.name}' in most tasks, which is the wrong sign."
+        problems.append(Problem("wrong_sign", detail))
     if not cost.mean_exists:
         missing = np.full(len(choices), np.nan)
         figures |= {"mean": missing, "sd": missing}
     order = choices.tasks.order
     columns = {name: values[order] for name, values in figures.items()}
-    return choices.tasks.frame(columns, order), warnings_for(engine, choices)
+    return choices.tasks.frame(columns, order), warnings_for(engine, choices) + Notice.of(problems)
 
 
 def task_coefficients(engine: Engine, table: Any, query: Rows) -> tuple[pl.DataFrame, list[Notice]]:

@@ -13,9 +13,8 @@ from ..serving.engine import Engine, joined
 from ..serving.history import History, person_keys
 from ..serving.population import Selection, check_reply_size, read_population, warnings_for
 from ..serving.tastes import Tastes
+from ..serving.variations import variations
 from ..stored.manifest import Notice
-from ..summaries.intervals import half_width
-from .parts.answer import for_each_replicate
 
 _MANY_TASKS = 1000
 _DRAWS_FOR_WEIGHTING = 32
@@ -34,7 +33,7 @@ class Predictions:
     probabilities: np.ndarray  # [N,J], laid out as `choices.grid`
     logsums: np.ndarray | None  # [N], or None for a model that has none
     warnings: list[Notice]
-    half_widths: np.ndarray | None = None  # [N,J], of the probabilities' 90% intervals
+    intervals: np.ndarray | None = None  # [N,J,2], of the probabilities
     effective_draws: list[float | None] | None = None  # [N], with None for a task whose person has no history
 
     def records(self) -> list[dict[str, Any]]:
@@ -44,9 +43,8 @@ class Predictions:
             "probabilities": self._by_name(order, self.probabilities, if_absent=0.0),
             "logsum": [None] * len(order) if self.logsums is None else self.logsums[order].tolist(),
         }
-        if self.half_widths is not None:
-            intervals = np.stack(_interval_ends(self.probabilities, self.half_widths), axis=-1)  # [N,J,2]
-            fields["intervals"] = self._by_name(order, intervals, if_absent=[0.0, 0.0])
+        if self.intervals is not None:
+            fields["intervals"] = self._by_name(order, self.intervals, if_absent=[0.0, 0.0])
         if self.effective_draws is not None:
             fields["effective_draws"] = [self.effective_draws[task] for task in order]
         for name, values in fields.items():
@@ -72,8 +70,8 @@ class Predictions:
         if warn:
             warn_of(self.warnings)
         figures = {"probability": self.probabilities}
-        if self.half_widths is not None:
-            figures["low"], figures["high"] = _interval_ends(self.probabilities, self.half_widths)
+        if self.intervals is not None:
+            figures["low"], figures["high"] = np.unstack(self.intervals, axis=-1)
 
         # Find the task, slot and code of every cell that an alternative fills, in the order of the table.
         grid = self.choices.grid
@@ -101,12 +99,6 @@ class Predictions:
         return self.choices.tasks.frame(columns, task_of_row)
 
 
-def _interval_ends(probabilities: np.ndarray, half_widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low = (probabilities - half_widths).clip(0, 1)
-    high = (probabilities + half_widths).clip(0, 1)
-    return low, high
-
-
 def check_columns(alternatives: int) -> None:
     if alternatives > limits.ALTERNATIVES:
         detail = f'Over {limits.ALTERNATIVES:,} alternatives cannot each have a column. Ask for "layout": "long".'
@@ -122,11 +114,12 @@ def predict(engine: Engine, table: Any, query: PredictQuery, for_reply: bool = F
     predictions = _estimate(engine, choices, history)
     warnings = predictions.warnings + warnings_for(engine, choices)
 
-    half_widths = None
+    intervals = None
     if query.uncertainty:
-        replicates = for_each_replicate(engine, lambda replicate: _estimate(replicate, choices, history).probabilities)
-        half_widths = half_width(predictions.probabilities, replicates, engine.degrees_of_freedom)
-    return replace(predictions, warnings=warnings, half_widths=half_widths)
+        others, sampling = variations(engine, query.level)
+        below, above = sampling.reach([_estimate(other, choices, history).probabilities for other in others])
+        intervals = np.stack([predictions.probabilities - below, predictions.probabilities + above], axis=-1).clip(0, 1)
+    return replace(predictions, warnings=warnings, intervals=intervals)
 
 
 def _estimate(engine: Engine, choices: Choices, history: History | None) -> Predictions:

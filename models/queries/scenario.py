@@ -4,28 +4,29 @@
 `parts/welfare.py` add the tasks up, for everybody and for each segment.
 """
 
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import limits
 from ..data.choices import Choices
-from ..errors import Problem
+from ..errors import Problem, some
 from ..serving.engine import Engine
 from ..serving.population import check_reply_size, listed_alternatives, read_population, warnings_for
-from ..serving.segments import Segment, SummaryQuery, segments
-from ..spec.labels import column_key
-from ..stored.manifest import Notice, Record
-from ..summaries.intervals import SHARE, UNBOUNDED, Estimates
-from .parts.answer import Answer, answer_with_uncertainty
+from ..serving.segments import SummaryQuery, in_words, segments
+from ..spec.labels import column_key, label_key
+from ..stored.manifest import Notice
+from .parts.answer import answer_with_uncertainty
 from .parts.arcs import MOST_ARCS, arc_elasticity, attribute_change, count_changes, single_changes
 from .parts.changes import Changes
+from .parts.cost_evidence import CostEvidence, cost_evidence
 from .parts.effects import Effects, Pricing, compare_states
 from .parts.joining import own_error_warnings, with_named_nests
 from .parts.money import CostSlope, Money
 from .parts.path import Path
 from .parts.reversal import characteristic_groups
 from .parts.scales import mixed_scales
+from .parts.scenario_answer import Change, Demand, GroupOutcome, ScenarioAnswer, ScenarioSegment
 from .parts.states import State, States, apply_changes
 from .parts.welfare import Outcomes, Welfare
 from .predict import probabilities
@@ -38,72 +39,6 @@ class ScenarioQuery(Changes, Money, SummaryQuery):
     pass
 
 
-class Demand(Estimates):
-    estimated: ClassVar = {"shares": SHARE, "totals": UNBOUNDED, "revenue": UNBOUNDED, "total_revenue": UNBOUNDED}
-
-    shares: dict[str, float]
-    totals: dict[str, float]
-    """The weight that chooses each alternative."""
-    revenue: dict[str, float]
-    total_revenue: float
-
-
-class Change(Estimates):
-    """The scenario less the base."""
-
-    estimated: ClassVar = {"points": UNBOUNDED, "totals": UNBOUNDED, "total_revenue": UNBOUNDED}
-
-    points: dict[str, float]
-    """Of each share, as a fraction."""
-    totals: dict[str, float]
-    total_revenue: float
-
-    @classmethod
-    def between(cls, base: Demand, scenario: Demand) -> Self:
-        return cls(
-            points={name: share - base.shares[name] for name, share in scenario.shares.items()},
-            totals={name: total - base.totals[name] for name, total in scenario.totals.items()},
-            total_revenue=scenario.total_revenue - base.total_revenue,
-        )
-
-
-class ScenarioSummary(Estimates):
-    estimated: ClassVar = {"arc_elasticities": UNBOUNDED}
-
-    weight: float
-    base: Demand
-    scenario: Demand
-    change: Change
-    arc_elasticities: dict[str, dict[str, dict[str, float | None]]]
-    """[attribute][changed][affected], by the midpoint formula, for each change made alone. The attribute is
-    averaged over base demand. Null where it does not move or there is no demand."""
-    welfare: Welfare | None
-    outcomes: Outcomes | None
-    """Both are null for the reason in `method`."""
-
-
-class ScenarioSegment(ScenarioSummary, Segment):
-    pass
-
-
-class GroupOutcome(Record):
-    characteristic: str
-    level: str
-    weight: float
-    outcomes: Outcomes
-    mean_welfare: float | None
-
-
-class ScenarioAnswer(ScenarioSummary, Answer):
-    route = "scenario"
-
-    method: str
-    threshold: float | None
-    profile: list[GroupOutcome]
-    """Who gains and loses, by each characteristic of the model."""
-    segments: list[ScenarioSegment]
-
-
 def scenario(engine: Engine, table: Any, query: ScenarioQuery) -> ScenarioAnswer:
     spec = engine.manifest.spec
     base = read_population(engine, table, query)
@@ -111,9 +46,10 @@ def scenario(engine: Engine, table: Any, query: ScenarioQuery) -> ScenarioAnswer
     joined = states.scenario._replace(choices=with_named_nests(spec, states.scenario.choices, query.add))
     states = states._replace(scenario=joined)
     question = _Question(engine, states, query)
-    answer = answer_with_uncertainty(engine, question.estimate, query)
+    answer = answer_with_uncertainty(engine, question.estimate, query, base)
     warnings = warnings_for(engine, states.scenario.choices, *query.expressions())
     problems = mixed_scales(engine, base) + own_error_warnings(spec, query.add) + states.warnings + question.omissions()
+    problems += question.doubts_about_money() + _wrong_way(answer, query)
     return answer.with_warnings(warnings + Notice.of(problems))
 
 
@@ -148,7 +84,11 @@ class _Question:
         self._pricing = None
         if asks_for_money or has_cost:
             cost = CostSlope(engine, self._before, query)
-            self._pricing = Pricing(cost, Path(engine, self._before, self._after, cost.attribute.name))
+            path = Path(engine, self._before, self._after, cost.attribute.name)
+            evidence = CostEvidence(classes_apart=[], warnings=[])
+            if not path.moves_only_prices and _why_no_welfare(engine) is None:  # Only then is dV/dcost a divisor.
+                evidence = cost_evidence(engine, self._before, cost, self._segments)
+            self._pricing = Pricing(cost, path, evidence)
 
     def omissions(self) -> list[Problem]:
         """Warn of what the answer leaves out for its size."""
@@ -160,6 +100,9 @@ class _Question:
             detail = f"Arc elasticities are given for at most {MOST_ARCS} changes."
             problems.append(Problem("no_arc_elasticities", detail))
         return problems
+
+    def doubts_about_money(self) -> list[Problem]:
+        return [] if self._pricing is None else self._pricing.evidence.warnings
 
     def estimate(self, engine: Engine) -> ScenarioAnswer:
         """Answer with one set of parameters: the estimates, or a replicate."""
@@ -259,6 +202,21 @@ class _Question:
                     )
                 )
         return profile
+
+
+def _wrong_way(answer: ScenarioAnswer, query: ScenarioQuery) -> list[Problem]:
+    """Warn where an alternative gains demand from its own higher cost or longer time, or loses it from a lower one."""
+    bads = {column_key(query.cost), "time"}
+    found = []
+    for group, summary in [({}, answer), *((segment.group, segment) for segment in answer.segments)]:
+        for attribute, by_changed in summary.arc_elasticities.items():
+            for changed, by_affected in by_changed.items():
+                own = {label_key(name): value for name, value in by_affected.items()}.get(label_key(changed))
+                if column_key(attribute) in bads and (own or 0) > 0:
+                    found.append(f"'{changed}' with its {attribute}, for {in_words(group)}")
+    if not found:
+        return []
+    return [Problem("wrong_way", f"Demand moves the wrong way: it rises for {some(found)}. Check the model's signs.")]
 
 
 def _why_no_welfare(engine: Engine) -> str | None:

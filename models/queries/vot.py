@@ -6,14 +6,15 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from ..data.choices import Choices
-from ..errors import Problem
+from ..errors import Problem, some
 from ..serving.engine import Engine
 from ..serving.population import listed_alternatives, read_population, warnings_for
 from ..serving.profiles import Profiles
-from ..serving.segments import Segment, SummaryQuery, segments
+from ..serving.segments import Segment, SummaryQuery, in_words, segments
 from ..serving.slopes import Attribute, Jump, find_attribute
 from ..stored.manifest import Notice, Record
 from .parts.answer import Answer, answer_with_uncertainty
+from .parts.cost_evidence import ClassApart, cost_evidence
 from .parts.groups import Groups, Names
 from .parts.money import NEAR_ZERO, CostSlope, Money, Scale
 from .parts.ratio import Ratio, RatioRule
@@ -67,6 +68,7 @@ class RatioAnswer(RatioSummary, Answer):
 
     threshold: float
     plain_mean_exists: bool
+    classes_apart: list[ClassApart]
     method: str
     segments: list[RatioSegment]
 
@@ -112,11 +114,13 @@ class _Question:
             typical_cost_slope=self._cost.typical,
             mean_exists=self._cost.mean_exists,
             no_shape_claim=engine.capabilities.no_shape_claim,
+            evidence=cost_evidence(engine, choices, self._cost, self._segments),
         )
 
     def answer(self) -> RatioAnswer:
-        answer = answer_with_uncertainty(self._engine, self._estimate, self._query)
-        return answer.with_warnings(warnings_for(self._engine, self._choices) + Notice.of(self._near_the_edge()))
+        answer = answer_with_uncertainty(self._engine, self._estimate, self._query, self._choices)
+        problems = self._rule.evidence.warnings + self._wrong_signs(answer) + self._near_the_edge()
+        return answer.with_warnings(warnings_for(self._engine, self._choices) + Notice.of(problems))
 
     def _estimate(self, engine: Engine) -> RatioAnswer:
         shares = weighting_shares(engine, self._choices)
@@ -125,6 +129,7 @@ class _Question:
             **self._summary(profiles, shares, np.arange(len(self._choices))),
             threshold=self._cost.threshold,
             plain_mean_exists=self._cost.avoids_zero,
+            classes_apart=self._rule.evidence.classes_apart,
             method=self._method(),
             segments=[
                 RatioSegment(group=group, **self._summary(profiles, shares, tasks)) for group, tasks in self._segments
@@ -166,6 +171,24 @@ class _Question:
             typical = capabilities.sensitivities[self._attribute.name].typical_slope
             reversals["attribute"] = reversal_of(cloud.attribute_slopes, NEAR_ZERO * typical, typical)
         return reversals
+
+    def _wrong_signs(self, answer: RatioAnswer) -> list[Problem]:
+        """Warn where most people, overall or in a segment, like a higher cost or, in a value of time, more time."""
+        names = {"cost": self._cost.attribute.name}
+        if self._is_value_of_time:
+            names["attribute"] = self._attribute.name
+        parts = [({}, answer.overall), *((segment.group, segment.overall) for segment in answer.segments)]
+
+        problems = []
+        for role, name in names.items():
+            medians = [(group, getattr(ratio.marginal_utilities, role).median or 0) for group, ratio in parts]
+            if groups := [in_words(group) for group, median in medians if median > 0]:
+                detail = (
+                    f"Utility rises with '{name}' for most of {some(groups)}, which is the wrong sign. This figure "
+                    "is then no value of it. Look for an omitted variable, or a wrong form of utility."
+                )
+                problems.append(Problem("wrong_sign", detail))
+        return problems
 
     def _near_the_edge(self) -> list[Problem]:
         """Warn where most of the weight lies where the training data thins out, since a network's slope flattens."""

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from ..display.text import simulation_error
+from ..display.text import simulation_error, wtp_space_note
 from ..queries.coefficients import CoefficientsAnswer, CoefficientsQuery, coefficients
 from ..queries.elasticities import ElasticitiesAnswer, ElasticitiesQuery, elasticities
 from ..queries.parts.answer import Answer
@@ -36,7 +36,7 @@ class _Shown(NamedTuple):
 def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
     manifest = engine.manifest
     attributes = list(engine.capabilities.sensitivities)
-    uncertainty = {"uncertainty": manifest.uncertainty is not None}
+    uncertainty = {"uncertainty": manifest.uncertainty is not None, "level": focus.level}
 
     shown = _shown(engine) if attributes else _Shown([], [], is_partial=False)
 
@@ -53,10 +53,13 @@ def model_report(engine: Engine, focus: Focus, title: str | None) -> str:
         by_group = _taste_by_group(engine, tastes)
 
     by_attribute = _elasticities(engine, focus.elasticity_attributes(attributes), shown, uncertainty)
+    wtp_cost = getattr(manifest.spec.model, "wtp_space", None)
     return render(
         "model.html",
         title=title or manifest.spec.model.family,
         manifest=manifest,
+        level=focus.level,
+        wtp_space_note=wtp_space_note(wtp_cost) if wtp_cost else None,
         warnings=_warnings(manifest, [vot, *by_attribute]),
         simulation_error=_simulation_error(manifest),
         curve=_training_curve(manifest),
@@ -163,7 +166,7 @@ def _label(group: dict[str, Any]) -> str:
 
 
 def _elasticities(
-    engine: Engine, attributes: list[str], shown: _Shown, uncertainty: dict[str, bool]
+    engine: Engine, attributes: list[str], shown: _Shown, uncertainty: dict[str, Any]
 ) -> list[ElasticitiesAnswer]:
     if not shown.in_elasticities:
         return []

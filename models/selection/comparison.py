@@ -10,6 +10,7 @@ from ..display.text import Html
 from ..errors import FitError
 from ..stored.manifest import Metrics, Notice, Record
 from ..summaries.distribution import Histogram
+from ..summaries.sampling import LEVEL
 from .candidates import LADDER, Candidates
 from .decomposition import Decomposition, decompose
 from .paired import Difference, paired
@@ -57,6 +58,8 @@ class Comparison(Record):
     decomposition: Decomposition | None
     """Null unless the whole default ladder was fitted."""
     flags: list[Flag]
+    level: float = LEVEL
+    """Of the intervals."""
 
     def frame(self) -> pl.DataFrame:
         return comparison_frame(self.model_dump())
@@ -82,7 +85,7 @@ def combine(candidates: Candidates, results: dict[str, Scored], failures: dict[s
 
     models = {}
     for label, result in results.items():
-        gain = paired(log_likelihoods[label] - log_likelihoods[baseline], copies)
+        gain = paired(log_likelihoods[label] - log_likelihoods[baseline], copies, candidates.level)
         models[label] = result.assessment.model_copy(update={"against_baseline": gain})
 
     has_ladder = not candidates.models and all(label in results for label in LADDER.values())
@@ -92,7 +95,8 @@ def combine(candidates: Candidates, results: dict[str, Scored], failures: dict[s
         best=max(log_likelihoods, key=lambda label: log_likelihoods[label].sum()),
         models=models,
         failures=failures,
-        decomposition=decompose(log_likelihoods, copies) if has_ladder else None,
+        level=candidates.level,
+        decomposition=decompose(log_likelihoods, copies, candidates.level) if has_ladder else None,
         flags=[flag for flag in flags if flag is not None],
     )
 

@@ -36,15 +36,15 @@ class Decomposition(Record):
     )
 
 
-def decompose(log_likelihoods: dict[str, np.ndarray], copies: np.ndarray) -> Decomposition:
+def decompose(log_likelihoods: dict[str, np.ndarray], copies: np.ndarray, level: float) -> Decomposition:
     """Share out the gain, given the test log-likelihood by cluster of each model on the ladder."""
     bottom = LADDER[Rung("none", non_linear=False)]
     top = LADDER[Rung("random", non_linear=True)]
-    total = paired(log_likelihoods[top] - log_likelihoods[bottom], copies)
+    total = paired(log_likelihoods[top] - log_likelihoods[bottom], copies, level)
 
     orders = [_gains_in_order(log_likelihoods, place) for place in range(len(_HETEROGENEITY))]
     weights = _order_weights(orders, total.estimate)
-    mean_gains = {source: paired(weights @ [gains[source] for gains in orders], copies) for source in orders[0]}
+    mean_gains = {source: paired(weights @ [gains[source] for gains in orders], copies, level) for source in orders[0]}
 
     lowest_total, _ = total.interval
     positive_total = sum(max(gain.estimate, 0) for gain in mean_gains.values())

@@ -40,22 +40,25 @@ def assess(table: Any, spec: Spec, focus: Focus, on_progress: Listener | None = 
     model, by_cluster, copies = fit_with_scores(table, spec, on_progress)
     manifest = model.manifest
     attributes = list(manifest.capabilities.sensitivities)
-    uncertainty = manifest.uncertainty is not None
+    intervals = {"uncertainty": manifest.uncertainty is not None, "level": focus.level}
 
     figures: dict[str, Figure] = {}
+    warnings = [notice for notice in manifest.warnings if notice.code != "unused_characteristics"]
     vot_histogram = None
     vot_options = focus.vot_options(attributes)
     if vot_options:
-        vot = model.vot(**vot_options, alternatives=[], uncertainty=uncertainty).overall
+        answer = model.vot(**vot_options, alternatives=[], **intervals)
+        warnings += [notice for notice in answer.warnings if notice not in warnings]
+        vot = answer.overall
         vot_histogram = vot.histogram
         figures |= _vot_figures(vot)
     for attribute in focus.elasticity_attributes(attributes):
-        figures |= _own_elasticities(model, attribute, uncertainty=uncertainty)
+        figures |= _own_elasticities(model, attribute, intervals)
 
     assessment = Assessment(
         model=spec.model.model_dump(mode="json", exclude_defaults=True),
         metrics=manifest.metrics,
-        warnings=[notice for notice in manifest.warnings if notice.code != "unused_characteristics"],
+        warnings=warnings,
         figures=figures,
         vot_histogram=vot_histogram,
     )
@@ -69,11 +72,11 @@ def _vot_figures(vot: Spread) -> dict[str, Figure]:
     }
 
 
-def _own_elasticities(model: Model, attribute: str, *, uncertainty: bool) -> dict[str, Figure]:
+def _own_elasticities(model: Model, attribute: str, intervals: dict[str, Any]) -> dict[str, Figure]:
     alternatives = _first_readers(model, attribute)
     if not alternatives:
         return {}
-    answer = model.elasticities(attribute=attribute, alternatives=alternatives, uncertainty=uncertainty)
+    answer = model.elasticities(attribute=attribute, alternatives=alternatives, **intervals)
     figures = {}
     for alternative in alternatives:
         value = answer.elasticities[alternative][alternative]

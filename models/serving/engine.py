@@ -38,8 +38,8 @@ class Engine:
         declared = {name: manifest.parameters[name].estimate for name in manifest.spec.parameters}
         self.design = Design(manifest.spec, manifest.inputs, declared)
         self.replicates = replicates
+        self.classes = manifest.spec.model.latent_classes
         self.training_table = training_table
-        self.degrees_of_freedom = manifest.uncertainty.degrees_of_freedom if manifest.uncertainty else 0
         self.prediction_draws, self.summary_draws = serving_counts(capabilities.noise, capabilities.equal_weights)
 
         # Which context columns [C] are characteristics. Without any, all tasks share their factors.
@@ -51,19 +51,28 @@ class Engine:
         self._outputs = Outputs(self.graph, capabilities.link, capabilities.equal_weights)
         self._replicate_inputs: dict[str, np.ndarray] = {}
 
-    def replicate(self, number: int) -> Engine:
-        """Return a copy that has one of the stored replicates in place of the estimates."""
+    def replicated_inputs(self) -> dict[str, np.ndarray]:
+        """Return the graph's inputs that differ between the stored replicates, with a row for each."""
         assert self.replicates is not None
-        draws = max(self.prediction_draws // _REPLICATE_SAVING, 1)
-        inputs = {"parameters": self.replicates[number], "draws": self.noise(draws)}
         calibration = self.manifest.calibration
         if calibration and calibration.replicate_offsets:
-            inputs["offsets"] = np.array(calibration.replicate_offsets[number])
+            return {"parameters": self.replicates, "offsets": np.array(calibration.replicate_offsets)}
+        return {"parameters": self.replicates}
 
-        replicate = copy(self)
-        replicate.prediction_draws = draws
-        replicate._replicate_inputs = inputs
-        return replicate
+    def replicate(self, number: int) -> Engine:
+        """Return a copy that has one of the stored replicates in place of the estimates."""
+        return self.varied({name: rows[number] for name, rows in self.replicated_inputs().items()})
+
+    def varied(self, inputs: dict[str, np.ndarray]) -> Engine:
+        """Return a copy that gives the graph these inputs, and takes fewer draws."""
+        varied = copy(self)
+        varied.prediction_draws = max(self.prediction_draws // _REPLICATE_SAVING, 1)
+        varied._replicate_inputs = inputs | {"draws": self.noise(varied.prediction_draws)}
+        return varied
+
+    def default(self, name: str) -> np.ndarray:
+        """Return the value that one of the graph's inputs takes when it is left out."""
+        return self._outputs.runtime.default(name)
 
     def noise(self, count: int) -> np.ndarray:
         """Return the noise [S,R] of `count` draws, or of a single draw for a model that takes no noise."""
@@ -71,7 +80,17 @@ class Engine:
 
     def stored_noise(self) -> np.ndarray:
         """Return the noise [S,R] behind predictions. It is the graph's own, so no later SciPy can change it."""
-        return self._outputs.runtime.default("draws")
+        return self.default("draws")
+
+    def prediction_noise(self) -> np.ndarray:
+        """Return the noise [S,R] that this engine runs on when it is given none."""
+        return self._replicate_inputs["draws"] if self._replicate_inputs else self.stored_noise()
+
+    def classes_of(self, noise: np.ndarray) -> np.ndarray:
+        """Return the latent class [R] of each draw that this noise gives, or [1] for a model that has no classes."""
+        if self.classes > 1 and len(noise):
+            return (noise[0] * self.classes).astype(int)
+        return np.arange(self.classes)
 
     def elements(self, slots: int, draws: int | None = None) -> int:
         """Estimate how many numbers the prediction of one task holds."""

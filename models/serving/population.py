@@ -1,7 +1,7 @@
 """The tasks that a question is about, read with the same checks as the training data."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -17,11 +17,14 @@ from ..spec.data import Columns, DataSpec
 from ..spec.expressions import Formula, uses_through
 from ..spec.section import Section
 from ..stored.manifest import Notice
+from ..summaries.sampling import LEVEL, Level
 from .engine import Engine
 
 
 # A query inherits from one of these three, which add its options in turn: which rows, their weights, and intervals.
 class Rows(Section):
+    counts_tasks: ClassVar[bool] = False  # Whether the answer adds tasks up, so that their weights matter.
+
     filter: Formula | None = None
     person: Columns = Field(default=[], examples=[[]])
     """Left out: the spec's person columns, where the table has them."""
@@ -30,15 +33,21 @@ class Rows(Section):
 
 class Population(Rows):
     weight: Formula | None = None
-    """Left out: the training weight on the training data, and 1 on any other table.
+    """Left out: the spec's weight where the table has its columns, and else 1.
 
     On the training data, it is multiplied by each task's frequency and total count.
     """
 
 
-class Selection(Population):
+class Intervals(Section):
     uncertainty: bool = False
-    """Give 90% intervals."""
+    """Give intervals."""
+    level: Level = LEVEL
+    """Of the intervals."""
+
+
+class Selection(Intervals, Population):
+    pass
 
 
 def read_population(
@@ -54,7 +63,9 @@ def read_population(
     data = engine.manifest.spec.data
     table = Table(source, data.variables)
     ids = id_columns(data, table, selection, all_optional=tastes_only)
-    data = data.model_copy(update=ids | _filter_and_weight(data, selection, is_training) | _frequency(data, table))
+    data = data.model_copy(
+        update=ids | _filter_and_weight(data, table, selection, is_training) | _frequency(data, table)
+    )
     inputs = engine.inputs
     if tastes_only:
         data = _without_choice_sets(data, table)
@@ -87,22 +98,26 @@ def id_columns(data: DataSpec, table: Table, rows: Rows, all_optional: bool) -> 
     }
 
 
-def _filter_and_weight(data: DataSpec, selection: Rows, is_training: bool) -> dict[str, str | None]:
-    """Return the question's filter and weight. The spec's own apply only to the training data."""
+def _filter_and_weight(data: DataSpec, table: Table, selection: Rows, is_training: bool) -> dict[str, str | None]:
+    """Return the question's filter and weight. The spec's own filter applies only to the training data."""
     condition = selection.filter
     weight = selection.weight if isinstance(selection, Population) else None
     if is_training and data.filter:
         condition = f"({data.filter}) and ({condition})" if condition else data.filter
-    if is_training and not weight:
+    has_its_columns = all(map(table.has, _columns_of(data.weight, data)))
+    if not weight and (is_training or (selection.counts_tasks and has_its_columns)):
         weight = data.weight
     return {"filter": condition, "weight": weight}
 
 
 def _frequency(data: DataSpec, table: Table) -> dict[str, None]:
     """Drop the spec's frequency where the table has none of its columns, so that each task of a history counts once."""
-    uses = uses_through(data.frequency, data.variables) if data.frequency else []
-    columns = [use.name for use in uses if use.name not in data.variables]
-    return {} if any(map(table.has, columns)) else {"frequency": None}
+    return {} if any(map(table.has, _columns_of(data.frequency, data))) else {"frequency": None}
+
+
+def _columns_of(text: str | None, data: DataSpec) -> list[str]:
+    uses = uses_through(text, data.variables) if text else []
+    return [use.name for use in uses if use.name not in data.variables]
 
 
 def _with_training_frequencies(grid: Grid, table: Table, data: DataSpec) -> Grid:

@@ -55,6 +55,7 @@ class Cloud(NamedTuple):
     members: np.ndarray  # [M], the profiles that it samples, in rising order
     factors: np.ndarray  # [M,F,R]
     shares: np.ndarray  # [M,R], each draw's share of its member's weight
+    classes: np.ndarray  # [M,R], each draw's latent class
 
     def values(self, quantity: int) -> np.ndarray:
         """Return one quantity's value [M,R] at each point."""
@@ -71,7 +72,7 @@ class Cloud(NamedTuple):
     def part(self, members: np.ndarray) -> Cloud:
         """Return the points of some of the members."""
         rows = np.searchsorted(self.members, members)
-        return Cloud(self.slopes, members, self.factors[rows], self.shares[rows])
+        return Cloud(self.slopes, members, self.factors[rows], self.shares[rows], self.classes[rows])
 
 
 class Profiles(NamedTuple):
@@ -140,24 +141,27 @@ class Profiles(NamedTuple):
             members,
             factors=np.concatenate([piece.factors for piece in pieces])[in_order],
             shares=np.concatenate([piece.shares for piece in pieces])[in_order],
+            classes=np.concatenate([piece.classes for piece in pieces])[in_order],
         )
 
     def _with_part(self, part: slice, members: np.ndarray) -> Cloud:
         factors, shares = self.tastes.at(self.tasks[members], part)
-        return Cloud(self.slopes, members, factors, shares)
+        return Cloud(self.slopes, members, factors, shares, np.broadcast_to(self.tastes.classes, shares.shape))
 
     def _resampled(self, count: int, members: np.ndarray) -> Cloud:
         """Give each member `count` draws of equal weight, by systematic resampling from a start of its own."""
-        factors, shares = self.tastes.at(self.tasks[members])
+        whole = self._with_part(slice(None), members)
+        _, _, factors, shares, classes = whole
         if shares.shape[1] <= count:
-            return Cloud(self.slopes, members, factors, shares)
+            return whole
         starts = (members[:, None] * _GOLDEN_FRACTION + 0.5) % 1  # [M,1]
         levels = (np.arange(count) + starts) / count  # [M,count]
         picked = np.empty(levels.shape, dtype=int)
         for row, draw_shares in enumerate(shares):
             picked[row] = np.searchsorted(np.cumsum(draw_shares)[:-1], levels[row])
         picked_factors = np.take_along_axis(factors, picked[:, None], axis=2)
-        return Cloud(self.slopes, members, picked_factors, shares=np.full(picked.shape, 1 / count))
+        equal_shares = np.full(picked.shape, 1 / count)
+        return Cloud(self.slopes, members, picked_factors, equal_shares, np.take_along_axis(classes, picked, axis=1))
 
 
 def _side_by_side(blocks: list[Profiles]) -> Profiles:

@@ -1,6 +1,6 @@
 """Cut a population by columns, expressions or quantile bins."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -32,6 +32,8 @@ def _as_list(value: Any) -> Any:
 
 
 class SummaryQuery(Selection):
+    counts_tasks: ClassVar[bool] = True
+
     by: Annotated[list[Cut], BeforeValidator(_as_list, json_schema_input_type=Cut | list[Cut])] = Field(
         default=[], max_length=10
     )
@@ -40,6 +42,11 @@ class SummaryQuery(Selection):
 
 class Segment(Record):
     group: dict[str, Any]
+
+
+def in_words(group: dict[str, Any]) -> str:
+    """Name a segment by its defining values. With none, it is the whole population."""
+    return " and ".join(f"{name} = {level}" for name, level in group.items()) or "the population"
 
 
 def segments(choices: Choices, by: list[Cut]) -> list[tuple[dict[str, Any], np.ndarray]]:

@@ -18,6 +18,7 @@ class Tastes:
 
     keys: np.ndarray  # Tasks with equal rows here have the same draws.
     noise: np.ndarray  # [S,R], the population's
+    classes: np.ndarray  # The latent class of each of its draws, [R], or [1] where there are none.
     divisible: bool  # Whether a part of the draws can stand for them all.
 
     def __init__(self, engine: Engine, choices: Choices, history: History | None = None) -> None:
@@ -33,6 +34,7 @@ class Tastes:
             self.noise = engine.noise(HISTORY_DRAWS)
             self.divisible = False
             self._posteriors = history.posteriors(engine)
+        self.classes = engine.classes_of(self.noise).astype(np.int8)
 
     def at(self, tasks: np.ndarray, part: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """Return the factors [N,F,R] and their weights [N,R]. Where draws are `divisible`, any part of them will do."""

@@ -176,6 +176,7 @@ class Calibration(Record):
     offsets: dict[str, float]
     """Beyond the fitted utilities. `parameters` and `metrics` still describe the fit without them."""
     weight: float
+    weighted_by: str | None = None
     dataset: str | None = None
     replicate_offsets: list[list[float]] = []
     """The graph's `offsets` for each replicate, which meets the targets too."""

@@ -1,7 +1,8 @@
 """The moments, quantiles and histogram of weighted values."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -45,6 +46,16 @@ class Spread(Estimates):
     """Null where everybody has the same value."""
     note: str | None = None
     """Why a figure is null."""
+
+    def judged_by(self, replicates: Sequence[Self]) -> Self:
+        """Where everybody has one value, a share is 0 or 1, and is unknown unless that value's sign is known."""
+        if self.histogram is not None or self.mean is None or self.intervals is None:
+            return self
+        low, high = self.intervals["mean"] or (-np.inf, np.inf)
+        if not low < 0 < high:
+            return self
+        unknown = {"share_positive": [0.0, 1.0], "share_negative": [0.0, 1.0]}
+        return self.model_copy(update={"intervals": self.intervals | unknown})
 
 
 class Distribution:

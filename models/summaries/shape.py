@@ -10,13 +10,14 @@ from pydantic import PrivateAttr
 
 from ..stored.manifest import Record
 from .distribution import Distribution
-from .intervals import LEVEL, UNBOUNDED, Estimates
+from .intervals import UNBOUNDED, Estimates
 
 _GRID_POINTS = 240
 _SMOOTHING = 4  # The density is smoothed by a normal with this standard deviation, in grid points.
 _PROMINENCE = 0.03  # A peak stands out by at least this share of the highest one.
 _DIP = 0.15  # A valley lies at least this share below the lower of the highest points on its two sides.
 _FEWEST_REPLICATES = 5
+_RECURRING = 0.9  # A valley counts if this share of the replicates have it too.
 _UNTESTED = 'Ask with "uncertainty": true to test these peaks. Until then they are no finding.'
 
 
@@ -132,7 +133,7 @@ def _supported_peaks(density: np.ndarray, replicate_densities: list[np.ndarray],
         rim = np.minimum(highest_left, highest_right)
         depth = rim - densities[:, valley]
         in_fit, *in_replicates = depth > np.maximum(_DIP * rim, _PROMINENCE * density.max())
-        if in_fit and np.mean(in_replicates) >= LEVEL:
+        if in_fit and np.mean(in_replicates) >= _RECURRING:
             supported += 1
             last_confirmed = valley
     return supported

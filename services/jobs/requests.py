@@ -13,7 +13,7 @@ from ...models.queries.simulate import SimulateQuery, simulate
 from ...models.selection.candidates import Candidates
 from ...models.selection.search import Search
 from ...models.serving.engine import Engine
-from ...models.serving.population import Rows
+from ...models.serving.population import Intervals, Rows
 from ...models.spec.estimation import Device
 from ...models.spec.section import Section
 from ...models.spec.spec import Spec
@@ -115,11 +115,10 @@ class BatchRequest(Rows):
         return Needs(version=served.ref)
 
 
-class PredictBatch(BatchRequest):
+class PredictBatch(Intervals, BatchRequest):
     query: Literal["predict"] = "predict"
     layout: Layout = "wide"
     """`wide` gives a row per task, and `long` a row per alternative in a task."""
-    uncertainty: bool = False
 
     def answer(self, engine: Engine, table: Any) -> tuple[pl.DataFrame, list[Notice]]:
         query = PredictQuery.read(self.model_dump(include=set(PredictQuery.model_fields)))

@@ -158,7 +158,8 @@ def test_a_fit_that_did_not_converge_says_so_everywhere():
     assert model.manifest.diagnostics.converged is False
     assert model.manifest.parameters["a"].std_error is None
     for answer in (model.predict(SEPARATED), model.coefficients(), model.vot(), model.elasticities(attribute="time")):
-        assert [notice.code for notice in answer.warnings] == ["not_converged"]
+        # Time and cost have no part in these choices, so the value of time may also warn of their signs.
+        assert [notice.code for notice in answer.warnings if notice.code != "wrong_sign"] == ["not_converged"]
 
 
 def test_a_fit_that_did_not_converge_has_no_intervals():

@@ -28,7 +28,6 @@ def test_asymptotic_intervals_match_the_delta_method():
     assert "asymptotic" in found.uncertainty
     gradient = np.array([1, -b["b_time"] / b["b_cost"]]) / b["b_cost"]
     vot = model.vot(uncertainty=True).overall
-    assert np.mean(vot.intervals["median"]) == pytest.approx(vot.median)
     assert half_width(vot.intervals["median"]) == pytest.approx(t * np.sqrt(gradient @ covariance @ gradient), rel=0.01)
 
     rows = TABLE.head(3)

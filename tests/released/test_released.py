@@ -65,14 +65,31 @@ def assert_still_holds(then, now, where):
         assert now == then, where
 
 
+def with_upgrade_steps(query, table, options):
+    """A table is now weighted by the spec's weight, where it has its column."""
+    was_unweighted = table is not None and query in ("elasticities", "scenario")
+    return query, table, options | ({"weight": "1"} if was_unweighted else {})
+
+
 def without_corrected(recorded, model):
-    """0.1.0 valued a price by two slopes, and left some people out. It was right only where neither mattered."""
-    if recorded["question"][0] != "scenario":
+    """Leave out the figures that the changelog says were wrong.
+
+    0.1.0 valued a price by two slopes, and left some people out. Its intervals were symmetric, which holds now only for
+    a bootstrap's of what is no ratio.
+    """
+    query, _, options = recorded["question"]
+    if not options.get("uncertainty"):
         return recorded["answer"]
-    (row,) = recorded["answer"]
-    if model.manifest.capabilities.coefficients and row["share_defined"] == 1:
-        return [row]
-    return [{name: value for name, value in row.items() if not name.startswith(("welfare_", "share_defined"))}]
+    keeps_intervals = query != "vot" and model.manifest.uncertainty.method == "bootstrap"
+
+    def is_corrected(name, row):
+        if query == "scenario" and name.startswith(("welfare_", "share_defined")):
+            is_exact = model.manifest.capabilities.coefficients and row["share_defined"] == 1
+            if not is_exact:
+                return True
+        return not keeps_intervals and not {"low", "high"}.isdisjoint(name.split("_"))
+
+    return [{name: row[name] for name in row if not is_corrected(name, row)} for row in recorded["answer"]]
 
 
 def test_there_is_a_release():
@@ -83,7 +100,7 @@ def test_saved_models_give_the_same_answers(folder):
     for name, recorded in json.loads((folder / "saved" / "answers.json").read_text()).items():
         model = Model.load(folder / "saved" / name, folder / recorded["table"])
         for one in recorded["answers"]:
-            now = ask_model(model, folder, *one["question"])
+            now = ask_model(model, folder, *with_upgrade_steps(*one["question"]))
             assert_still_holds(without_corrected(one, model), now, f"{name} {one['question']}")
 
 

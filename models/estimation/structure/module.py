@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...data.design import ArrayScope
 from ...data.nesting import ROOT, Memberships
+from ...data.scope import ArrayScope
 from ...families.parts.tensors import positions
 from ...links.base import Link
 from ...links.logit import Logit

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...data.design import ArrayScope
 from ...data.nesting import ROOT, Memberships, Node
+from ...data.scope import ArrayScope
 from ...families.parts.tensors import constant
 from ...links.nested import ABSENT, Nested
 from ...spec.expressions import parse, quote

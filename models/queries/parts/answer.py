@@ -6,11 +6,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
+from ...data.choices import Choices
 from ...display.frames import Route, answer_frame
-from ...errors import InputError, warn_of
+from ...errors import warn_of
 from ...serving.engine import Engine
 from ...serving.population import Selection
-from ...stored.manifest import Manifest, Notice, Record
+from ...serving.variations import variations
+from ...stored.manifest import Notice, Record
 from ...summaries.intervals import with_intervals
 
 Segments = Sequence[tuple[dict[str, Any], np.ndarray]]  # Each segment's defining values, and its tasks.
@@ -24,6 +26,8 @@ class Answer(Record):
     warnings: list[Notice] = []
     uncertainty: str | None = None
     """How the intervals were made."""
+    weighted_by: str | None = None
+    """The expression that weighed the tasks. Null where none did."""
 
     def frame(self) -> pl.DataFrame:
         """Return the main figures as a table. Where there are segments, the rows are theirs."""
@@ -36,29 +40,16 @@ class Answer(Record):
 
 
 def answer_with_uncertainty[AnswerT: Answer](
-    engine: Engine, estimate: Callable[[Engine], AnswerT], selection: Selection
+    engine: Engine, estimate: Callable[[Engine], AnswerT], selection: Selection, choices: Choices
 ) -> AnswerT:
-    """Answer at the estimates and, if the selection asks for uncertainty, add intervals from the replicates."""
+    """Answer at the estimates and, if the selection asks for uncertainty, add intervals from other parameters."""
     answer = estimate(engine)
-    if not selection.uncertainty:
-        return answer
-    answer = with_intervals(answer, for_each_replicate(engine, estimate), engine.degrees_of_freedom)
-    return answer.model_copy(update={"uncertainty": interval_method(engine, selection)})
-
-
-def _why_no_replicates(manifest: Manifest) -> str:
-    diagnostics = manifest.diagnostics
-    if diagnostics.converged is False:
-        return "This model did not converge, so it has no intervals. See its warnings."
-    if diagnostics.simulation_error and manifest.covariance is None:
-        return "This model's errors are mostly simulation noise, so it has no intervals. See its warnings."
-    return "This model has no replicates, so it has no intervals. See estimation.replicates."
-
-
-def for_each_replicate[T](engine: Engine, estimate: Callable[[Engine], T]) -> list[T]:
-    if engine.replicates is None:
-        raise InputError("no_uncertainty", _why_no_replicates(engine.manifest))
-    return [estimate(engine.replicate(number)) for number in range(len(engine.replicates))]
+    if selection.uncertainty:
+        others, sampling = variations(engine, selection.level)
+        answer = with_intervals(answer, [estimate(other) for other in others], sampling)
+    return answer.model_copy(
+        update={"uncertainty": interval_method(engine, selection), "weighted_by": choices.tasks.data.weight}
+    )
 
 
 def interval_method(engine: Engine, selection: Selection) -> str | None:
@@ -66,7 +57,10 @@ def interval_method(engine: Engine, selection: Selection) -> str | None:
     uncertainty = engine.manifest.uncertainty
     if not selection.uncertainty or uncertainty is None:
         return None
+    source = "the asymptotic covariance of the estimates"
+    if uncertainty.method == "bootstrap":
+        source = f"{uncertainty.replicates} bootstrap replicates"
     return (
-        f"Each 90% interval is the estimate plus or minus t times its standard deviation over {uncertainty.replicates} "
-        f"{uncertainty.method} replicates. It is the uncertainty of that estimate, not the spread across people."
+        f"Each {100 * selection.level:g}% interval is from {source}, by Fieller's method for a ratio. It is the "
+        "uncertainty of that estimate, not the spread across people."
     )

@@ -1,10 +1,11 @@
 """What a scenario does in each task: how demand moves, who gains and loses by the logsum, and how much in money."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...serving.engine import Engine, in_chunks
+from .cost_evidence import CostEvidence
 from .legs import UNMOVED, Outputs, Value, run_state
 from .money import CostSlope, why_undefined
 from .path import Path
@@ -17,6 +18,7 @@ class Pricing(NamedTuple):
 
     cost: CostSlope
     path: Path
+    evidence: CostEvidence
 
     @property
     def mean_exists(self) -> bool:
@@ -29,6 +31,7 @@ class MoneyEffects(NamedTuple):
     gains: np.ndarray
     losses: np.ndarray
     revenue_change: np.ndarray
+    cost_slope: np.ndarray  # Over all the draws, and 0 where no change was divided by it.
     share_defined: np.ndarray
     shares_undefined: dict[str, np.ndarray]  # By the reason why money has no value.
 
@@ -63,6 +66,7 @@ def _joined_money(chunks: list[MoneyEffects]) -> MoneyEffects | None:
         gains=np.concatenate([chunk.gains for chunk in chunks]),
         losses=np.concatenate([chunk.losses for chunk in chunks]),
         revenue_change=np.concatenate([chunk.revenue_change for chunk in chunks]),
+        cost_slope=np.concatenate([chunk.cost_slope for chunk in chunks]),
         share_defined=np.concatenate([chunk.share_defined for chunk in chunks]),
         shares_undefined={
             reason: np.concatenate([chunk.shares_undefined[reason] for chunk in chunks])
@@ -79,6 +83,8 @@ class _Comparison:
         self._states = states
         self._valuation = None if pricing is None else Valuation(engine, pricing.path, pricing.cost)
         self._threshold = 0.0 if pricing is None else pricing.cost.threshold
+        classes = engine.classes_of(engine.prediction_noise())
+        self._is_apart = np.False_ if pricing is None else pricing.evidence.is_apart(classes)
         self._has_revenue = pricing is not None and (states.base.revenue.any() or states.scenario.revenue.any())
 
     def effects(self, tasks: np.ndarray) -> Effects:
@@ -91,7 +97,8 @@ class _Comparison:
         money = None
         if self._valuation is not None:
             value = self._valuation.value(tasks, before, after)
-            money = _money_effects(value, self._revenue_change(tasks, before, after), self._threshold, draw_weights)
+            revenue_change = self._revenue_change(tasks, before, after)
+            money = _money_effects(value, revenue_change, self._threshold, self._is_apart, draw_weights)
         return Effects(
             probabilities_before=before["probabilities"],
             probabilities_after=after["probabilities"],
@@ -110,16 +117,17 @@ class _Comparison:
 
 
 def _money_effects(
-    value: Value, revenue_change: np.ndarray, threshold: float, draw_weights: np.ndarray | None
+    value: Value, revenue_change: np.ndarray, threshold: float, is_apart: Any, draw_weights: np.ndarray | None
 ) -> MoneyEffects:
     """Average over the draws. Money has a value only at those whose dV/dcost is below minus the threshold."""
-    is_defined = value.cost_slope < -threshold
+    is_defined = (value.cost_slope < -threshold) & ~is_apart
     change = np.where(is_defined, value.change, 0.0)
-    undefined = why_undefined(value.cost_slope, threshold, has_derivative=value.cost_slope < np.inf)
+    undefined = why_undefined(value.cost_slope, threshold, has_derivative=value.cost_slope < np.inf, is_apart=is_apart)
     return MoneyEffects(
         gains=_mean_over_draws(np.maximum(change, 0), draw_weights),
         losses=_mean_over_draws(np.minimum(change, 0), draw_weights),
         revenue_change=_mean_over_draws(is_defined * revenue_change, draw_weights),
+        cost_slope=_mean_over_draws(np.nan_to_num(value.cost_slope, posinf=0, neginf=0) * ~is_apart, draw_weights),
         share_defined=_mean_over_draws(is_defined, draw_weights),
         shares_undefined={reason: _mean_over_draws(holds, draw_weights) for reason, holds in undefined.items()},
     )

@@ -5,6 +5,7 @@ from typing import Any
 from ...errors import InputError, suggest
 from ...spec.labels import column_key
 from ...spec.section import Section
+from ...summaries.sampling import LEVEL, Level
 from .money import Scale
 
 _MOST_ELASTICITIES = 4
@@ -16,6 +17,8 @@ class Focus(Section):
     cost: str | None = None
     """Left out: `cost`, where the model has it."""
     scale: Scale = 1.0
+    level: Level = LEVEL
+    """Of the intervals."""
 
     def vot_options(self, attributes: list[str]) -> dict[str, Any] | None:
         """Return the options of the value of time, or None where none was asked for and the defaults do not apply."""

@@ -43,6 +43,7 @@ def run_state(engine: Engine, choices: Choices, tasks: np.ndarray, more: tuple[s
 class Leg:
     slopes: np.ndarray  # dV/dcost, [N,J,F+1]; J is 1 where, in every task, all alternatives with a cost share it
     has_one_slope: bool  # Whether they do, and it is the same at both ends.
+    drift: float  # How much the slopes differ between the ends, as a share of their size.
 
     def __init__(self, engine: Engine, before: Choices, after: Choices, cost: CostSlope) -> None:
         self._engine = engine
@@ -56,6 +57,8 @@ class Leg:
         common = _mean_of_known(by_alternative, axis=1)[:, None]  # [N,1,F+1]
         self.slopes = common if _are_all(by_alternative, common) else by_alternative
         self.has_one_slope = _are_all(at_ends, common)
+        gaps = 2 * np.abs(_mean_of_known(slopes_after[None], axis=0) - by_alternative).sum()
+        self.drift = float(gaps / max(np.abs(by_alternative).sum(), np.finfo(float).tiny))
 
     def value(self, tasks: np.ndarray) -> Value:
         must_split = self.slopes.shape[1] > 1

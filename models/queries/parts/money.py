@@ -69,11 +69,15 @@ class CostSlope:
         return f"{-self.threshold:.4g}" if self.threshold else "0"
 
 
-def why_undefined(cost_slopes: np.ndarray, threshold: float, has_derivative: np.ndarray) -> dict[str, np.ndarray]:
+def why_undefined(
+    cost_slopes: np.ndarray, threshold: float, has_derivative: np.ndarray, is_apart: np.ndarray
+) -> dict[str, np.ndarray]:
     """For each reason why money can have no value, mark the values of dV/dcost that it holds for."""
+    is_judged = has_derivative & ~is_apart
     return {
-        "cost_does_not_enter": has_derivative & (cost_slopes == 0),
-        "cost_near_zero": has_derivative & (cost_slopes != 0) & (np.abs(cost_slopes) <= threshold),
-        "cost_positive": has_derivative & (cost_slopes > threshold),
+        "cost_does_not_enter": is_judged & (cost_slopes == 0),
+        "cost_near_zero": is_judged & (cost_slopes != 0) & (np.abs(cost_slopes) <= threshold),
+        "cost_positive": is_judged & (cost_slopes > threshold),
         "no_derivative": ~has_derivative,
+        "class_apart": has_derivative & is_apart,
     }

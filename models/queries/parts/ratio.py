@@ -12,6 +12,7 @@ from ...stored.manifest import Record
 from ...summaries.distribution import Distribution, Ranked, Spread
 from ...summaries.intervals import SHARE
 from ...summaries.shape import Polarisation
+from .cost_evidence import CostEvidence
 from .money import why_undefined
 
 _OTHER_THRESHOLDS = (0.01, 0.025, 0.05, 0.1, 0.2)  # As shares of the typical |dV/dcost|.
@@ -28,6 +29,7 @@ class Undefined(Record):
     cost_near_zero: float
     cost_positive: float
     no_derivative: float
+    class_apart: float
 
 
 class MarginalUtilities(Record):
@@ -52,15 +54,22 @@ class Ratio(Spread):
     """The figures describe the defined share."""
 
     estimated: ClassVar = Spread.estimated | {"share_defined": SHARE, "undefined": SHARE}
+    ratios: ClassVar = {"mean", "sd", "median", "quantiles"}
 
     weight: float
     share_defined: float
     undefined: Undefined
     marginal_utilities: MarginalUtilities
+    cost_slope: float | None
+    """The mean dV/dcost, without any class that is apart. Its uncertainty shapes the intervals."""
     mean_at_thresholds: list[AtThreshold]
     tail: Tail | None
     """Null unless the mean is positive."""
     polarisation: Polarisation | None
+
+    @property
+    def denominator(self) -> float | None:
+        return self.cost_slope
 
 
 class RatioRule(NamedTuple):
@@ -71,21 +80,27 @@ class RatioRule(NamedTuple):
     typical_cost_slope: float
     mean_exists: bool
     no_shape_claim: str | None
+    evidence: CostEvidence
 
 
 class Ratios:
     """The ratio at each point of a cloud, sorted once for every group that weighs the points."""
 
-    def __init__(self, attribute_slopes: np.ndarray, cost_slopes: np.ndarray, rule: RatioRule) -> None:
+    def __init__(
+        self, attribute_slopes: np.ndarray, cost_slopes: np.ndarray, classes: np.ndarray, rule: RatioRule
+    ) -> None:
+        is_apart = rule.evidence.is_apart(classes)
         self._rule = rule
         has_derivative = np.isfinite(attribute_slopes) & np.isfinite(cost_slopes)
-        self._undefined = why_undefined(cost_slopes, rule.threshold, has_derivative)
+        self._undefined = why_undefined(cost_slopes, rule.threshold, has_derivative, is_apart)
 
-        is_negative = has_derivative & (cost_slopes < 0)
+        is_negative = has_derivative & ~is_apart & (cost_slopes < 0)
         is_defined = is_negative & (cost_slopes < -rule.threshold)
         self._ratios = np.zeros_like(cost_slopes)
         np.divide(attribute_slopes * rule.factor, cost_slopes, out=self._ratios, where=is_negative)
         self._defined_ratios = Ranked(np.where(is_defined, self._ratios, np.nan))
+        self._is_divisor = has_derivative & ~is_apart & (cost_slopes != 0)
+        self._divisors = cost_slopes[self._is_divisor]
         self._attribute_slopes = Ranked(attribute_slopes)
         self._cost_slopes = Ranked(np.where(cost_slopes == 0, np.nan, cost_slopes))
 
@@ -111,10 +126,15 @@ class Ratios:
                 attribute=self._attribute_slopes.weighted(weights).spread(if_empty=_DOES_NOT_ENTER),
                 cost=self._cost_slopes.weighted(weights).spread(if_empty=_DOES_NOT_ENTER),
             ),
+            cost_slope=self._mean_divisor(weights),
             mean_at_thresholds=self._at_other_thresholds(weights, whole),
             tail=_tail(defined, spread.mean),
             polarisation=Polarisation.of(defined, self._rule.no_shape_claim) if defined.total else None,
         )
+
+    def _mean_divisor(self, weights: np.ndarray) -> float | None:
+        own_weights = weights[self._is_divisor]
+        return float(np.average(self._divisors, weights=own_weights)) if own_weights.any() else None
 
     def _at_other_thresholds(self, weights: np.ndarray, whole: float) -> list[AtThreshold]:
         defined_weights = self._sum_beyond_each_threshold(weights)

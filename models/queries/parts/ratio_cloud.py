@@ -45,7 +45,9 @@ class RatioCloud:
         self._cloud = profiles.cloud(Weighted.of_cells(self._profile_of_cell, cell_weights))
         self.attribute_slopes = self._cloud.values(NUMERATOR)  # [members,R]
         self.cost_slopes = self._cloud.values(DENOMINATOR)  # [members,R]
-        self._ratios = Ratios(self.attribute_slopes.ravel(), self.cost_slopes.ravel(), rule)
+        self._ratios = Ratios(
+            self.attribute_slopes.ravel(), self.cost_slopes.ravel(), self._cloud.classes.ravel(), rule
+        )
 
     def report(self, cell_weights: np.ndarray, cells: np.ndarray | slice = slice(None)) -> Ratio:
         """Describe the ratio under these weights [N,J], in all the cells or at some of their flat positions.
@@ -65,7 +67,9 @@ class RatioCloud:
     def _ratios_in(self, cloud: Cloud) -> Ratios:
         if cloud is self._cloud:
             return self._ratios
-        return Ratios(cloud.values(NUMERATOR).ravel(), cloud.values(DENOMINATOR).ravel(), self._rule)
+        return Ratios(
+            cloud.values(NUMERATOR).ravel(), cloud.values(DENOMINATOR).ravel(), cloud.classes.ravel(), self._rule
+        )
 
     def weight_above(self, slopes: np.ndarray, limit: float, cell_weights: np.ndarray) -> np.ndarray:
         """Return the part of each task's weight [N] at which `slopes`, one of this cloud's two, is above the limit."""

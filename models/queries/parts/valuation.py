@@ -4,6 +4,7 @@ The logsum gives it at once where utility is linear in cost, with one slope. Oth
 scenario's path: the area under demand for the prices, and short steps by the logsum for all else.
 """
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -15,7 +16,8 @@ from .legs import Leg, Outputs, Value
 from .money import CostSlope
 from .path import Path
 
-_STEPS = 4
+_MOST_STEPS = 4
+_DRIFT_PER_STEP = 0.05  # The error of a step grows as the square of this.
 _LINEAR = 1e-6  # Utility is linear in cost if its change is within this share of what the slope gives.
 _SMALLEST_DIVISOR = 1e-6  # As a share of the typical slope. Rounding would swamp a logsum that was divided by less.
 
@@ -45,7 +47,9 @@ class Valuation:
         path = self._path
         ends = [(path.before, path.start)] if path.has_jump else []
         if path.moves_other_numbers:
-            for first, last in pairwise(np.linspace(0, 1, _STEPS + 1)):
+            drift = np.inf if path.price_changes.any() else self._whole.drift
+            steps = math.ceil(np.clip(drift / _DRIFT_PER_STEP, 1, _MOST_STEPS))
+            for first, last in pairwise(np.linspace(0, 1, steps + 1)):
                 middle = (first + last) / 2
                 ends.append((path.at(prices=middle, others=first), path.at(prices=middle, others=last)))
         return [Leg(self._engine, before, after, self._cost) for before, after in ends]

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from ...summaries.distribution import Ranked, Spread
-from ...summaries.intervals import SHARE, UNBOUNDED, Estimates
+from ...summaries.intervals import NON_NEGATIVE, NON_POSITIVE, SHARE, UNBOUNDED, Estimates
 from .effects import Effects, MoneyEffects
 
 _NO_MEAN = "With a threshold of 0 no mean or total exists, since dV/dcost comes arbitrarily near 0."
@@ -18,12 +18,13 @@ class Welfare(Estimates):
     estimated: ClassVar = {
         "total": UNBOUNDED,
         "mean": UNBOUNDED,
-        "gains": UNBOUNDED,
-        "losses": UNBOUNDED,
+        "gains": NON_NEGATIVE,
+        "losses": NON_POSITIVE,
         "revenue_change": UNBOUNDED,
         "share_defined": SHARE,
         "undefined": SHARE,
     }
+    ratios: ClassVar = {"total", "mean", "gains", "losses"}
 
     total: float | None
     """Over the weight for which money has a value."""
@@ -39,9 +40,15 @@ class Welfare(Estimates):
     weight_left_out: float
     undefined: dict[str, float]
     """The share of the weight that is left out, by reason."""
+    cost_slope: float | None
+    """The mean dV/dcost that changes were divided by. Null where none was."""
     by_task: Spread
     """How a task's expected change differs between tasks."""
     note: str | None = None
+
+    @property
+    def denominator(self) -> float | None:
+        return self.cost_slope
 
     @classmethod
     def of(cls, money: MoneyEffects, weight: np.ndarray, tasks: np.ndarray, *, mean_exists: bool) -> Self:
@@ -57,6 +64,7 @@ class Welfare(Estimates):
         whole = defined + weight_left_out
         coverage = {
             "revenue_change": weighted_sum(money.revenue_change),
+            "cost_slope": weighted_sum(money.cost_slope) / whole or None,
             "share_defined": defined / whole,
             "weight_left_out": weight_left_out,
             "undefined": {reason: part / whole for reason, part in left_out.items()},

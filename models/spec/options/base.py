@@ -67,6 +67,10 @@ class Options(Section):
         return {}
 
     @property
+    def latent_classes(self) -> int:
+        return 1
+
+    @property
     def is_plain_logit(self) -> bool:
         """A plain logit's utility is linear in the parameters, and has no draws."""
         return False

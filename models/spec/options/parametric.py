@@ -163,6 +163,10 @@ class LatentClassOptions(Options):
     Fixing `name.class1` gives everybody in that class the one value."""
 
     @property
+    def latent_classes(self) -> int:
+        return self.classes
+
+    @property
     def default_draws(self) -> int:  # pyright: ignore[reportIncompatibleVariableOverride]
         return MixedLogitOptions.default_draws if self.random else 1
 
