@@ -12,6 +12,7 @@ The factors are the S random coefficients, and then an indicator of each class, 
 import math
 from collections import defaultdict
 from copy import copy
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -51,6 +52,8 @@ class LatentClassMixed(ClassFamily):
         self.logits = nn.ModuleList(self._logits)  # Their constants then follow this module to a device.
         every_parameter = [name for of_class in self._class_parameters for name in of_class]
         self.class_positions = positions(every_parameter, among=self.parameter_names)
+        every_random = [name for logit in self._logits for name in _random_in(logit)]
+        self.class_noise_rows = positions(every_random, among=self.random)
 
         self._describe_parameters()
         self.nonrandom = set(names.coefficients) - set(self.random)
@@ -94,15 +97,21 @@ class LatentClassMixed(ClassFamily):
 
         betas = []
         random_beta = torch.zeros_like(noise[:, 1:])  # [B,S,R]
-        for number, logit in enumerate(self.by_class()):
-            rows = [1 + self.random.index(name) for name in _random_in(logit)]
-            beta = Coefficients.behind(logit(batch, noise[:, rows] if rows else noise))
+        for number, (logit, own_noise) in enumerate(zip(self.by_class(), self._noise_by_class(noise), strict=True)):
+            beta = Coefficients.behind(logit(batch, own_noise))
             in_class = is_in_class[:, number : number + 1]
             random_beta = torch.where(in_class, self._random_beta(beta).to(noise.dtype), random_beta)
             betas.append(beta)
 
         factors = torch.cat([random_beta, indicators], dim=1)
         return self._utility(batch, betas, factors, self._log_weights(batch.covariates, indicators))
+
+    def _noise_by_class(self, noise: Tensor) -> list[Tensor]:
+        """Give each class the rows of its own random coefficients. A class with none ignores what it is given."""
+        counts = [len(_random_in(logit)) for logit in self._logits]
+        rows = noise[:, 1:][:, self.class_noise_rows]
+        bounds = pairwise(accumulate(counts, initial=0))
+        return [rows[:, start:end] if end > start else noise for start, end in bounds]
 
     def _log_weights(self, covariates: Tensor, indicators: Tensor) -> Tensor:
         """Weigh each draw [B,R] in proportion to the probability of its class."""
