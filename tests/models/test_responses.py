@@ -375,7 +375,7 @@ def test_a_comparison_counts_the_copies(units):
     def gain(table, data):
         free = spec(data | units, estimation={"split": {"test": "id < 15"}})
         first, second = (fit_with_scores(table, Spec.read(one)) for one in (free, free | {"fixed": {"asc_b": 0}}))
-        return paired(first.by_cluster["test"] - second.by_cluster["test"], first.cluster_copies["test"])
+        return paired(first.by_cluster["test"] - second.by_cluster["test"], first.cluster_copies["test"], 0.9)
 
     assert gain(TABLE, COUNT).interval == pytest.approx(gain(counted_out(TABLE), CHOICE).interval, rel=1e-4)
 
