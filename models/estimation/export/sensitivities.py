@@ -12,6 +12,7 @@ from ...spec.labels import column_key
 from ...spec.spec import EVERY
 from ...stored.manifest import Sensitivity
 from ...summaries.distribution import Ranked
+from ...summaries.systematic import systematic_sample
 from ...training.prepare import Training
 
 # A typical slope is the median over at most this many tasks, cells and draws.
@@ -29,7 +30,7 @@ def sensitivities(engine: Engine, family: Family, training: Training) -> dict[st
     random = np.random.default_rng(0)
     train = training.parts["train"]
     train = train[np.argsort(training.person[train], kind="stable")]
-    slope_tasks = _systematic_sample(train, choices.weight[train], _SLOPE_TASKS)
+    slope_tasks = systematic_sample(train, choices.weight[train], _SLOPE_TASKS)
     range_task_count = min(len(train), _RANGE_CELLS // choices.available.shape[1])
     range_tasks = random.choice(train, range_task_count, replace=False, shuffle=False)
     characteristics = {column_key(column.name) for column in engine.inputs.context if column.characteristic}
@@ -46,13 +47,6 @@ def sensitivities(engine: Engine, family: Family, training: Training) -> dict[st
             usual_range=_usual_range(attribute, range_tasks),
         )
     return by_attribute
-
-
-def _systematic_sample(tasks: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """Take tasks at even steps of their cumulative weight."""
-    cumulative = np.cumsum(weights)
-    midpoints = cumulative[-1] * (np.arange(size) + 0.5) / size
-    return tasks[np.searchsorted(cumulative, midpoints)]
 
 
 def _typical_slope(

@@ -11,6 +11,7 @@ from ...serving.segments import in_words
 from ...serving.slopes import per_draw
 from ...serving.variations import variations
 from ...stored.manifest import Record
+from ...summaries.systematic import systematic_sample
 from .answer import Segments
 from .money import CostSlope
 
@@ -43,7 +44,11 @@ def cost_evidence(engine: Engine, choices: Choices, cost: CostSlope, segments: S
     if engine.replicates is None or not weights.any():
         return CostEvidence([], [])
     groups = [({}, np.arange(len(choices))), *segments]
-    samples = [(group, _sample(tasks, weights[tasks])) for group, tasks in groups if weights[tasks].any()]
+    samples = [
+        (group, systematic_sample(tasks, weights[tasks], _TASKS_PER_GROUP))
+        for group, tasks in groups
+        if weights[tasks].any()
+    ]
     tasks, places = np.unique([tasks for _, tasks in samples], return_inverse=True)
 
     # The first axis is the estimates and then their variations. The others are groups, and classes.
@@ -68,12 +73,6 @@ def cost_evidence(engine: Engine, choices: Choices, cost: CostSlope, segments: S
         if abs(mean) < CLEAR_OF_ZERO * error
     ]
     return CostEvidence(apart, _warnings(cost.attribute.name, apart, weak))
-
-
-def _sample(tasks: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Take tasks at even steps of their cumulative weight."""
-    cumulative = np.cumsum(weights)
-    return tasks[np.searchsorted(cumulative, cumulative[-1] * (np.arange(_TASKS_PER_GROUP) + 0.5) / _TASKS_PER_GROUP)]
 
 
 def _by_class(engine: Engine, choices: Choices, cost: CostSlope, tasks: np.ndarray) -> np.ndarray:
