@@ -35,6 +35,16 @@ def with_responses(grid: Grid) -> Grid:
     return replace(grid, observations=observations, frequency=observations.responses_by_task(len(tasks)))
 
 
+def with_frequencies(grid: Grid, knows_availability: bool) -> Grid:
+    """Return the grid with how many tasks each stands for. An alternative that is known to be offered needs a count."""
+    frequency = _read_frequencies(grid.tasks).astype(float)
+    if grid.tasks.data.response == "count":
+        advice = "To weigh the tasks otherwise, give a weight."
+        required = grid.available & ~grid.added & knows_availability
+        frequency *= _read_cells(grid, required, "bad_count", advice).sum(axis=1)
+    return replace(grid, frequency=frequency)
+
+
 def _read_choices(grid: Grid) -> Observations:
     tasks = grid.tasks
     if tasks.data.layout == "wide":

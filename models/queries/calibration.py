@@ -69,7 +69,7 @@ def calibrate(engine: Engine, table: Any, query: CalibrateQuery) -> tuple[Manife
         after=dict(zip(names, solution.shares_after, strict=True)),
         offsets=dict(zip(inputs.alternatives, offsets[:-1], strict=True)),
         weight=choices.weight.sum(),
-        weighted_by=choices.tasks.data.weight,
+        weighted_by=choices.tasks.data.weighted_by,
         replicate_offsets=[level.fix(solved).tolist() for solved in _replicate_offsets(market, offsets)],
     )
     warnings = [notice for notice in manifest.warnings if notice.code != "mixed_scales"]

@@ -11,10 +11,11 @@ from ..data.choices import Choices, read_choices
 from ..data.grid import Grid
 from ..data.inputs import Inputs
 from ..data.layouts import lay_out
+from ..data.responses import with_frequencies
 from ..data.table import Table
 from ..errors import DOUBTS, InputError, Problem, TooLargeError
 from ..spec.data import Columns, DataSpec
-from ..spec.expressions import Formula, uses_through
+from ..spec.expressions import Formula, quote, uses_through
 from ..spec.section import Section
 from ..stored.manifest import Notice
 from ..summaries.sampling import LEVEL, Level
@@ -35,7 +36,7 @@ class Population(Rows):
     weight: Formula | None = None
     """Left out: the spec's weight where the table has its columns, and else 1.
 
-    On the training data, it is multiplied by each task's frequency and total count.
+    The spec's is multiplied by each task's frequency and total count. On the training data, so is any other.
     """
 
 
@@ -66,6 +67,8 @@ def read_population(
     data = data.model_copy(
         update=ids | _filter_and_weight(data, table, selection, is_training) | _frequency(data, table)
     )
+    if data.has_repeats and not (is_training or with_choices):
+        data = _with_usable_repeats(data, table, selection)
     inputs = engine.inputs
     if tastes_only:
         data = _without_choice_sets(data, table)
@@ -76,6 +79,8 @@ def read_population(
         grid = lay_out(table, data, alternatives, with_choices)
         if is_training and engine.manifest.spec.data.has_repeats:
             grid = _with_training_frequencies(grid, table, engine.manifest.spec.data)
+        elif data.has_repeats and not with_choices:
+            grid = with_frequencies(grid, knows_availability=not tastes_only)
         return read_choices(grid, inputs)
 
 
@@ -104,8 +109,7 @@ def _filter_and_weight(data: DataSpec, table: Table, selection: Rows, is_trainin
     weight = selection.weight if isinstance(selection, Population) else None
     if is_training and data.filter:
         condition = f"({data.filter}) and ({condition})" if condition else data.filter
-    has_its_columns = all(map(table.has, _columns_of(data.weight, data)))
-    if not weight and (is_training or (selection.counts_tasks and has_its_columns)):
+    if not weight and (is_training or (selection.counts_tasks and _has_columns(table, data.weight, data))):
         weight = data.weight
     return {"filter": condition, "weight": weight}
 
@@ -113,6 +117,21 @@ def _filter_and_weight(data: DataSpec, table: Table, selection: Rows, is_trainin
 def _frequency(data: DataSpec, table: Table) -> dict[str, None]:
     """Drop the spec's frequency where the table has none of its columns, so that each task of a history counts once."""
     return {} if any(map(table.has, _columns_of(data.frequency, data))) else {"frequency": None}
+
+
+def _with_usable_repeats(data: DataSpec, table: Table, selection: Rows) -> DataSpec:
+    """Keep the frequency and the counts where a new table has them, and the question leaves weights to the spec."""
+    has_own_weight = isinstance(selection, Population) and selection.weight
+    if has_own_weight or not selection.counts_tasks:
+        return data.model_copy(update={"frequency": None, "response": "choice"})
+    responses = data.attributes[data.choice].values() if data.choice in data.attributes else [quote(data.choice)]
+    if all(_has_columns(table, response, data) for response in responses):
+        return data
+    return data.model_copy(update={"response": "choice"})
+
+
+def _has_columns(table: Table, text: str | None, data: DataSpec) -> bool:
+    return all(map(table.has, _columns_of(text, data)))
 
 
 def _columns_of(text: str | None, data: DataSpec) -> list[str]:

@@ -71,6 +71,15 @@ class DataSpec(Section):
         """Say whether a task may stand for several."""
         return self.frequency is not None or self.response == "count"
 
+    @property
+    def weighted_by(self) -> str | None:
+        """Write out the product that a task weighs in a summary."""
+        total_count = f"total({self.choice})" if self.response == "count" else None
+        factors = [text for text in (self.weight, self.frequency, total_count) if text]
+        if len(factors) < 2:
+            return next(iter(factors), None)
+        return " * ".join(text if text.isidentifier() or text == total_count else f"({text})" for text in factors)
+
     def attributes_of(self, alternative: str) -> dict[str, str]:
         """Map each attribute that an alternative has to its expression."""
         return {name: texts[alternative] for name, texts in self.attributes.items() if alternative in texts}

@@ -395,7 +395,24 @@ def test_summaries_of_the_training_data_count_the_copies(form):
     ]
     for ask in questions:
         assert ask(model) == pytest.approx(ask(expected), rel=1e-4)
-    assert model.vot(TABLE).overall.mean == pytest.approx(expected.vot(TABLE).overall.mean, rel=1e-4)
+    assert model.vot(TABLE).overall.mean == pytest.approx(model.vot().overall.mean)
+    unweighted = expected.vot(TABLE, weight="1").overall.mean
+    assert model.vot(TABLE, weight="1").overall.mean == pytest.approx(unweighted, rel=1e-4)
+
+
+def test_a_summary_says_which_of_the_weight_the_frequency_and_the_counts_it_used():
+    model = fit(TABLE, spec(COUNT | {"weight": "1 + stated", "frequency": "n"}))
+    assert model.vot().weighted_by == model.vot(TABLE).weighted_by == "(1 + stated) * n * total(count)"
+    assert model.vot(TABLE.drop("count", "stated")).weighted_by == "n"
+    assert model.vot(TABLE.drop("count", "stated", "n")).weighted_by is None
+    assert model.vot(TABLE, weight="weight").weighted_by == "weight"
+    empty_where_closed = TABLE.with_columns(count=pl.when("open").then("count"))
+    assert model.coefficients(empty_where_closed).frame().equals(model.coefficients().frame())
+
+    no_counts_yet = TABLE.with_columns(count=None)
+    assert model.predict(no_counts_yet).frame().equals(model.predict(TABLE).frame())
+    with pytest.raises(TastemixError, match="count"):
+        model.vot(no_counts_yet)
 
 
 @pytest.mark.parametrize(
@@ -437,6 +454,8 @@ def test_a_wide_table_has_its_responses_in_an_attribute(data, column):
     written = spec(layout | {"choice": column, "response": data["response"]})
     model = fit(wide, written)
     assert_same_fit(model, fit(TABLE, spec(data | {"choice": column})))
+
+    assert model.vot(wide).overall.weight == model.vot().overall.weight
 
     rows = wide.drop(attributes[column].values())
     logsums = model.predict(rows).frame()["logsum"]

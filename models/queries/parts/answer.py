@@ -27,7 +27,7 @@ class Answer(Record):
     uncertainty: str | None = None
     """How the intervals were made."""
     weighted_by: str | None = None
-    """The expression that weighed the tasks. Null where none did."""
+    """What weighed the tasks: the weight, times any frequency and total count. Null where none did."""
 
     def frame(self) -> pl.DataFrame:
         """Return the main figures as a table. Where there are segments, the rows are theirs."""
@@ -48,7 +48,7 @@ def answer_with_uncertainty[AnswerT: Answer](
         others, sampling = variations(engine, selection.level)
         answer = with_intervals(answer, [estimate(other) for other in others], sampling)
     return answer.model_copy(
-        update={"uncertainty": interval_method(engine, selection), "weighted_by": choices.tasks.data.weight}
+        update={"uncertainty": interval_method(engine, selection), "weighted_by": choices.tasks.data.weighted_by}
     )
 
 
