@@ -131,7 +131,8 @@ def test_a_population_has_its_own_filter_and_weight(client, train, dataset):
     def weight(**options):
         return client.post("/vot", json={"model": "m"} | options).json()["weight"]
 
-    assert [weight(), weight(filter="id > 90"), weight(weight="1"), weight(dataset=dataset)] == [1200, 120, 600, 900]
+    assert [weight(), weight(filter="id > 90"), weight(weight="1")] == [1200, 120, 600]
+    assert [weight(dataset=dataset), weight(dataset=dataset, weight="1")] == [1800, 900]
 
 
 @on_sqlite
